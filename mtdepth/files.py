@@ -94,10 +94,11 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
-    finally:
+    except BaseException:
         if partial.is_dir():
             shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
+        raise
 
 
 def require_new(path: Path, flag: str = "--out") -> None:

@@ -30,7 +30,7 @@ def cache_key(settings: object, *sources: StrPath | None) -> str:
     """A name that changes with `settings` and whenever one of the files is written or replaced."""
     stamps = [
         status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        for status in (None if source is None else Path(source).stat() for source in sources)
+        for status in (None if source is None else os.stat(source) for source in sources)  # noqa: PTH116
     ]
     names = [source and os.path.abspath(source) for source in sources]  # noqa: PTH100
     return hashlib.sha256(repr((__version__, settings, names, stamps)).encode()).hexdigest()[:32]

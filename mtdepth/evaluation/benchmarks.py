@@ -41,15 +41,19 @@ class Truth:
         return cls(camera, pixels, depth_m.ravel()[pixels])
 
     def within(self, crop: tuple[float, ...], cap_m: float) -> Truth:
-        width, height = self.camera.size
-        # The nudge keeps a fraction that stands for a whole pixel from being cut to the one below.
-        top, bottom, left, right = (
-            np.multiply(crop, [height, height, width, width]) + 1e-9
-        ).astype(int)
-        row, column = np.divmod(self.pixels, width)
-        keep = (row >= top) & (row < bottom) & (column >= left) & (column < right)
+        keep = _crop_mask(crop, *self.camera.size).take(self.pixels)
         keep &= (self.depth_m > MIN_DEPTH_M) & (self.depth_m < cap_m)
         return Truth(self.camera, self.pixels[keep], self.depth_m[keep])
+
+
+@functools.lru_cache(16)
+def _crop_mask(crop: tuple[float, ...], width: int, height: int) -> np.ndarray:
+    # The nudge keeps a fraction that stands for a whole pixel from being cut to the one below.
+    edges = np.multiply(crop, [height, height, width, width]) + 1e-9
+    top, bottom, left, right = edges.astype(int)
+    mask = np.zeros((height, width), bool)
+    mask[top:bottom, left:right] = True
+    return mask
 
 
 @dataclass(frozen=True)
@@ -57,38 +61,38 @@ class Benchmark:
     layout: str
     default_list: str | None
     depth_file: Callable[[Dataset, Sample], Path]
-    read_truth: Callable[[Dataset, Sample, Path, Cache], Truth]
+    truth_reader: Callable[[], Callable[[Sample, Path], Truth]]
     crop: str = "none"  # the default, where `--crop` applies
     caps_truth: bool = True
     archives: str = ""  # where the truth comes from
 
 
 def _drive_file(dataset: Dataset, sample: Sample, pattern: str) -> Path:
-    image = dataset.root / sample.name
     if not sample.frame:
         raise UserError(f"{sample.name} is not a frame of a KITTI drive. Check --list.")
-    return image.parents[2] / pattern.format(image.stem)
+    *drive, _, _, image = sample.name.split("/")
+    return dataset.root / "/".join([*drive, pattern.format(image.rpartition(".")[0])])
 
 
 def _scan_file(dataset: Dataset, sample: Sample) -> Path:
     return _drive_file(dataset, sample, "velodyne_points/data/{}.bin")
 
 
-_projection = functools.lru_cache(16)(lambda day, key: lidar.lidar_projection(day))
+class _LidarTruth:
+    """Projected scans, through the cache. Each day's calibration is read once."""
 
+    def __init__(self) -> None:
+        self._cache, self._projection = Cache(), functools.cache(lidar.lidar_projection)
 
-def _lidar_truth(dataset: Dataset, sample: Sample, scan: Path, cache: Cache) -> Truth:
-    day, camera = scan.parents[3], _camera(sample)
-    calibrations = [day / f"calib_{kind}_to_cam.txt" for kind in ("cam", "velo")]
-    if not calibrations[1].is_file():
-        raise UserError(f"{calibrations[1]} is missing. Unpack {day.name}_calib.zip.")
-    calibration_key = cache_key("lidar", *calibrations)
+    def __call__(self, sample: Sample, scan: Path) -> Truth:
+        camera, projection = _camera(sample), self._projection(scan.parents[3])
 
-    def make() -> Entry:
-        pixels, depth_m = lidar.project_scan(scan, _projection(day, calibration_key), *camera.size)
-        return {"pixels": pixels, "depth_m": depth_m}, None
+        def make() -> Entry:
+            pixels, depth_m = lidar.project_scan(scan, projection, *camera.size)
+            return {"pixels": pixels, "depth_m": depth_m}, None
 
-    return Truth(camera, **cache.get(cache_key(calibration_key, scan), make)[0])
+        key = cache_key((projection.tobytes(), camera.size), scan)
+        return Truth(camera, **self._cache.get(key, make)[0])
 
 
 def _improved_file(dataset: Dataset, sample: Sample) -> Path:
@@ -98,18 +102,18 @@ def _improved_file(dataset: Dataset, sample: Sample) -> Path:
     return next((other for other in (path, *unpacked) if other.is_file()), path)
 
 
-def _depth_truth(dataset: Dataset, sample: Sample, path: Path, cache: Cache) -> Truth:
+def _depth_truth(sample: Sample, path: Path) -> Truth:
     depth_m = read_depth(path)
     return Truth.of(_sized(_camera(sample), depth_m, path), depth_m)
 
 
-def _kitti2015_truth(dataset: Dataset, sample: Sample, path: Path, cache: Cache) -> Truth:
+def _kitti2015_truth(sample: Sample, path: Path) -> Truth:
     disparity_px = read_depth(path)
     height, width = disparity_px.shape
     return _from_disparity(kitti.scene_flow_camera(width, height, path), disparity_px)
 
 
-def _cityscapes_truth(dataset: Dataset, sample: Sample, path: Path, cache: Cache) -> Truth:
+def _cityscapes_truth(sample: Sample, path: Path) -> Truth:
     values = read_ids(path)
     camera = _sized(_camera(sample), values, path)
     top = Camera(**{**vars(camera), "height": CITYSCAPES_ROWS})
@@ -152,13 +156,13 @@ def _cityscapes_file(folder: str, ending: str) -> Callable[[Dataset, Sample], Pa
 
 BENCHMARKS = {
     "eigen": Benchmark(
-        "kitti", "eigen_test", _scan_file, _lidar_truth, "garg", archives="mtdepth download kitti"
+        "kitti", "eigen_test", _scan_file, _LidarTruth, "garg", archives="mtdepth download kitti"
     ),
     "eigen_improved": Benchmark(
         "kitti",
         "eigen_improved_test",
         _improved_file,
-        _depth_truth,
+        lambda: _depth_truth,
         caps_truth=False,
         archives="data_depth_annotated.zip",
     ),
@@ -166,7 +170,7 @@ BENCHMARKS = {
         "kitti2015",
         None,
         _beside("training/disp_noc_0"),
-        _kitti2015_truth,
+        lambda: _kitti2015_truth,
         caps_truth=False,
         archives="data_scene_flow.zip",
     ),
@@ -174,11 +178,15 @@ BENCHMARKS = {
         "cityscapes",
         None,
         _cityscapes_file("disparity", "disparity.png"),
-        _cityscapes_truth,
+        lambda: _cityscapes_truth,
         archives="disparity_trainvaltest.zip",
     ),
     "stereo": Benchmark(
-        "stereo", None, _beside("depth"), _depth_truth, archives="16-bit PNGs of metres x 256"
+        "stereo",
+        None,
+        _beside("depth"),
+        lambda: _depth_truth,
+        archives="16-bit PNGs of metres x 256",
     ),
 }
 

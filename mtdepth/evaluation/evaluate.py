@@ -16,7 +16,6 @@ from mtdepth import __version__
 from mtdepth.camera import Camera
 from mtdepth.card import ModelCard
 from mtdepth.classes import IGNORE, ClassTable
-from mtdepth.data.cache import Cache
 from mtdepth.data.datasets import Dataset, detect_layout, open_dataset
 from mtdepth.errors import UserError, first_few
 from mtdepth.evaluation import benchmarks
@@ -67,7 +66,7 @@ def evaluate(
         stream = sources.from_model(loaded, dataset, flip, semantic is not None)
     else:
         stream = sources.from_file(Path(predictions or ""), len(dataset.samples))
-    cache, confusion = Cache(), Confusion(len(semantic[0]) if semantic else 0)
+    read_truth, confusion = protocol.truth_reader(), Confusion(len(semantic[0]) if semantic else 0)
     translation = (
         _translation(card.classes, semantic[0]) if card and card.classes and semantic else None
     )
@@ -76,8 +75,9 @@ def evaluate(
         index, predicted = numbered
         errors, labels, disparity = None, None, predicted.disparity
         if depth_files and disparity is not None:
-            truth = protocol.read_truth(dataset, dataset.samples[index], depth_files[index], cache)
-            disparity = disparity * _baseline_ratio(card, dataset, truth.camera)
+            truth = read_truth(dataset.samples[index], depth_files[index])
+            if card:
+                disparity = disparity * _baseline_ratio(card, dataset, truth.camera)
             truth = truth.within(window, max_depth_m if protocol.caps_truth else math.inf)
             errors = _depth_errors(truth, disparity, max_depth_m, benchmark == "kitti2015")
         if semantic and translation is not None and predicted.labels is not None:
@@ -202,9 +202,9 @@ def _translation(own: ClassTable, truth: ClassTable) -> np.ndarray:
     return np.array(indices, np.uint8)
 
 
-def _baseline_ratio(card: ModelCard | None, dataset: Dataset, test: Camera) -> float:
+def _baseline_ratio(card: ModelCard, dataset: Dataset, test: Camera) -> float:
     """What turns the model's disparity into that of the test rig; 1 if it trained on that rig."""
-    if not (card and card.camera):
+    if not card.camera:
         return 1.0
     low, high = KITTI_BASELINES_M
     on_kitti = dataset.layout.startswith("kitti") and low <= card.camera.baseline_m <= high

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtdepth.classes import ClassTable
-from mtdepth.data.cache import Cache
 from mtdepth.data.survey import evenly
 from mtdepth.evaluation.benchmarks import semantic_truth
 from mtdepth.evaluation.evaluate import open_benchmark
@@ -32,10 +31,10 @@ def benchmark_frames(
     protocol, dataset = open_benchmark(benchmark, data, list_name)
     dataset = dataset.with_samples(evenly(dataset.samples, count or len(dataset.samples)))
     dataset.refuse_faults()
-    cache, semantic = Cache(), semantic_truth(dataset)
+    read_truth, semantic = protocol.truth_reader(), semantic_truth(dataset)
     for index, sample in enumerate(dataset.samples):
         image = read_image(dataset.root / sample.name)
-        truth = protocol.read_truth(dataset, sample, protocol.depth_file(dataset, sample), cache)
+        truth = read_truth(sample, protocol.depth_file(dataset, sample))
         depth_m = np.zeros(image.shape[:2], np.float32)
         depth_m.put(truth.pixels, truth.depth_m)
         classes = labels = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from mtdepth.data.kitti import read_matrices
@@ -12,10 +13,12 @@ from mtdepth.errors import UserError
 
 def lidar_projection(day_folder: Path) -> np.ndarray:
     """The 3x4 matrix from LiDAR coordinates to the rectified left colour image."""
+    if not (mounting := day_folder / "calib_velo_to_cam.txt").is_file():
+        raise UserError(f"{mounting} is missing. Unpack {day_folder.name}_calib.zip.")
     rectification, projection = read_matrices(
         day_folder / "calib_cam_to_cam.txt", R_rect_00=(3, 3), P_rect_02=(3, 4)
     )
-    rotation, shift = read_matrices(day_folder / "calib_velo_to_cam.txt", R=(3, 3), T=(3, 1))
+    rotation, shift = read_matrices(mounting, R=(3, 3), T=(3, 1))
     return projection @ np.vstack([rectification @ np.hstack([rotation, shift]), [0, 0, 0, 1]])
 
 
@@ -31,11 +34,16 @@ def project_scan(
     points = np.fromfile(scan, np.float32).reshape(-1, 4)
     # Only a wedge of the scan can be in view (about 41 degrees to a side), so only it is projected.
     ahead = points.take(np.flatnonzero(points[:, 0] >= abs(points[:, 1]) * 0.9), axis=0)
-    a, b, w = projection[:, :3] @ ahead[:, :3].T.astype(np.float64) + projection[:, 3:]
-    column, row = np.rint(a / w) - 1, np.rint(b / w) - 1
-    inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    if not len(ahead):
+        return np.empty(0, np.int32), np.empty(0, np.float32)
+    places = cv2.perspectiveTransform(ahead[None, :, :3].astype(np.float64), projection)
+    np.rint(places, out=places)
+    inside = np.flatnonzero(cv2.inRange(places, np.ones(2), np.array([width, height], float)) > 0)
+    column, row = places[0].take(inside, axis=0).T
     # Positive floats sort as their bits do, so one integer sort orders by pixel, then by depth.
-    pixels = (row * width + column)[inside].astype(np.int64)
-    keys = np.sort(pixels << 32 | ahead[:, 0][inside].view(np.uint32))
-    keys = keys[np.diff(keys >> 32, prepend=-1) != 0]
-    return (keys >> 32).astype(np.int32), keys.astype(np.uint32).view(np.float32)
+    keys = (row * width + column - (width + 1)).astype(np.int64) << 32
+    keys |= ahead.take(4 * inside).view(np.uint32)
+    keys.sort()
+    pixels, nearest = (keys >> 32).astype(np.int32), np.ones(len(keys), bool)
+    nearest[1:] = pixels[1:] != pixels[:-1]
+    return pixels[nearest], keys.astype(np.uint32).view(np.float32)[nearest]

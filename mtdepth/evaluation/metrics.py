@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
 from mtdepth.classes import IGNORE
@@ -10,15 +11,14 @@ from mtdepth.classes import IGNORE
 def depth_metrics(truth_m: np.ndarray, predicted_m: np.ndarray) -> dict[str, float]:
     """Eq. 11 to 14, over the valid pixels of one image."""
     error, quotient = predicted_m - truth_m, predicted_m / truth_m
-    ratio = np.maximum(quotient, 1 / quotient)
-    values = {
-        "abs_rel": np.mean(abs(error) / truth_m),
-        "sq_rel": np.mean(error**2 / truth_m),
-        "rmse": np.sqrt(np.mean(error**2)),
-        "rmse_log": np.sqrt(np.mean(np.log(quotient) ** 2)),
-        **{f"delta{k}": np.count_nonzero(ratio < 1.25**k) / ratio.size for k in (1, 2, 3)},
+    ratio, relative, count = np.maximum(quotient, 1 / quotient), quotient - 1, len(truth_m)
+    return {
+        "abs_rel": cv2.norm(relative, cv2.NORM_L1) / count,
+        "sq_rel": float(np.einsum("i,i", error, relative)) / count,
+        "rmse": cv2.norm(error) / count**0.5,
+        "rmse_log": cv2.norm(np.log(quotient)) / count**0.5,
+        **{f"delta{k}": int(np.count_nonzero(ratio < 1.25**k)) / count for k in (1, 2, 3)},
     }
-    return {name: float(value) for name, value in values.items()}
 
 
 def d1_all(truth_px: np.ndarray, predicted_px: np.ndarray) -> float:
