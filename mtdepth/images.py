@@ -20,6 +20,7 @@ from mtdepth.files import StrPath, atomic
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 DEPTH_STEPS_PER_M = 256  # KITTI's encoding of depth, and of disparity, in a 16-bit PNG
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 # Our own limit is lower than Pillow's, and refuses instead of warning.
 warnings.simplefilter("ignore", Image.DecompressionBombWarning)

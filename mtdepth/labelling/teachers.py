@@ -15,14 +15,14 @@ from mtdepth import hub
 from mtdepth.classes import CITYSCAPES_LABEL_IDS, ClassTable
 from mtdepth.errors import UserError
 from mtdepth.files import read_json
-from mtdepth.images import to_network_size
+from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN, to_network_size
 from mtdepth.inference.backends import CARD_NAME, onnx_session
 from mtdepth.inference.model import load
 
 log = logging.getLogger(__name__)
 
 _CONFIGS = "config.json", "preprocessor_config.json"
-_IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
+_IMAGENET = {"image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
 
 
 @dataclass(frozen=True)

@@ -38,3 +38,18 @@ def compiled(function: Callable[..., Any]) -> Any:
             return function(*args)
 
     return tf.function(traced, jit_compile=True, autograph=False)
+
+
+def fused_in_training(function: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """`function`, with one more argument: `training`. Where the training step is not compiled as
+    a whole, it and its gradient are each an XLA program, which keeps no intermediate results."""
+
+    def slopes(dy: tf.Tensor, *args: tf.Tensor) -> Any:
+        with tf.GradientTape() as tape:
+            tape.watch(args)
+            y = function(*args)
+        return tape.gradient(y, args, dy)
+
+    forward, backward = compiled(function), compiled(slopes)
+    fused = tf.custom_gradient(lambda *args: (forward(*args), lambda dy: backward(dy, *args)))
+    return lambda *args, training: (fused if training and not under_xla() else function)(*args)

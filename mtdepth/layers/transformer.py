@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from mtdepth.layers.compilation import fused_in_training
 from mtdepth.layers.cpu_kernels import conv2d
 from mtdepth.layers.resampling import resize_by_matrices
 
@@ -70,11 +71,40 @@ class Linear(keras.layers.Layer):
         return *shape[:-1], self.units
 
 
+@fused_in_training
+def _normalise(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
+    wide = tf.cast(x, tf.float32)
+    centred = wide - tf.reduce_mean(wide, -1, keepdims=True)
+    variance = tf.reduce_mean(tf.square(centred), -1, keepdims=True)
+    return tf.cast(centred * tf.math.rsqrt(variance + 1e-6) * gamma + beta, x.dtype)
+
+
+class LayerNorm(keras.layers.Layer):
+    def build(self, shape: tuple[int, ...]) -> None:
+        self.gamma = self.add_weight(shape[-1:], "ones", name="gamma", autocast=False)
+        self.beta = self.add_weight(shape[-1:], "zeros", name="beta", autocast=False)
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return _normalise(x, *map(tf.convert_to_tensor, (self.gamma, self.beta)), training=training)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return shape
+
+
+@fused_in_training
+def _gelu(x: tf.Tensor) -> tf.Tensor:
+    wide = tf.cast(x, tf.float32)
+    return tf.cast(0.5 * wide * (1.0 + tf.math.erf(wide * 0.5**0.5)), x.dtype)
+
+
 class Gelu(keras.layers.Layer):
     """The exact GELU, by erf: TensorFlow's own uses erfc, which ONNX lacks."""
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        return 0.5 * x * (1.0 + tf.math.erf(x * 0.5**0.5))
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return _gelu(x, training=training)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return shape
 
 
 class Attend(keras.layers.Layer):

@@ -10,7 +10,7 @@ from keras import KerasTensor, layers
 
 from mtdepth.layers.convolution import Conv
 from mtdepth.layers.resampling import Resize
-from mtdepth.layers.transformer import HEAD_CHANNELS, Attend, Gelu, Linear, Tokens
+from mtdepth.layers.transformer import HEAD_CHANNELS, Attend, Gelu, LayerNorm, Linear, Tokens
 from mtdepth.models.light import conv_norm
 from mtdepth.models.resnet import standardise
 from mtdepth.recipes import Recipe
@@ -30,7 +30,7 @@ def encode(image: KerasTensor, recipe: Recipe) -> list[KerasTensor]:
     channels = max(1, recipe.scaled(channels) // HEAD_CHANNELS) * HEAD_CHANNELS
     rows, columns = (max(1, round(size / recipe.token_px)) for size in image.shape[1:3])
     tokens = Tokens((rows, columns), channels, trainable=False, name="embeddings")
-    x, norm, taps = tokens(standardise(image)), _norm("layernorm"), []
+    x, norm, taps = tokens(standardise(image)), LayerNorm(name="layernorm"), []
     for block in range(blocks):
         x = _block(x, f"encoder.layer.{block}", block >= recipe.frozen_blocks)
         if (block + 1) % (blocks // 4) == 0:
@@ -38,19 +38,18 @@ def encode(image: KerasTensor, recipe: Recipe) -> list[KerasTensor]:
     return taps
 
 
-def _norm(name: str, trainable: bool = True) -> layers.Layer:
-    return layers.LayerNormalization(epsilon=1e-6, name=name, trainable=trainable)
-
-
 def _block(x: KerasTensor, name: str, trainable: bool) -> KerasTensor:
     def linear(x: KerasTensor, units: int, part: str, scaled: bool = False) -> KerasTensor:
         return Linear(units, scaled, name=f"{name}.{part}", trainable=trainable)(x)
 
+    def norm(x: KerasTensor, part: str) -> KerasTensor:
+        return LayerNorm(name=f"{name}.{part}", trainable=trainable)(x)
+
     channels = x.shape[2]
-    y = _norm(f"{name}.norm1", trainable)(x)
+    y = norm(x, "norm1")
     parts = [linear(y, channels, f"attention.attention.{p}") for p in ("query", "key", "value")]
     x = x + linear(Attend()(parts), channels, "attention.output.dense", scaled=True)
-    y = linear(_norm(f"{name}.norm2", trainable)(x), 4 * channels, "mlp.fc1")
+    y = linear(norm(x, "norm2"), 4 * channels, "mlp.fc1")
     return x + linear(Gelu()(y), channels, "mlp.fc2", scaled=True)
 
 

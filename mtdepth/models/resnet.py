@@ -8,6 +8,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
+from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN
 from mtdepth.layers.convolution import Conv
 from mtdepth.layers.normalization import BatchNorm
 from mtdepth.recipes import Recipe
@@ -24,7 +25,7 @@ _TORCH_NAMES = {
 
 def standardise(image: KerasTensor) -> KerasTensor:
     """RGB in [0, 1] to the statistics of ImageNet, on which every pretrained encoder learned."""
-    mean, deviation = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+    mean, deviation = np.array([IMAGENET_MEAN, IMAGENET_DEVIATION])
     return layers.Rescaling((1 / deviation).tolist(), (-mean / deviation).tolist())(image)
 
 

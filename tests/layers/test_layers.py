@@ -11,6 +11,7 @@ from mtdepth.layers import cpu_kernels, resampling
 from mtdepth.layers.compilation import compiled
 from mtdepth.layers.normalization import BatchNorm
 from mtdepth.layers.pooling import ChannelAttention, SpatialPyramidPooling
+from mtdepth.layers.transformer import Gelu, LayerNorm
 from mtdepth.layers.warp import DisparityWarp, warp
 
 
@@ -71,6 +72,22 @@ def test_the_graphs_resize_is_trainings(height, width):
     in_graph = resampling.to_network_size(tf.constant(image[None], tf.float32), 32, 64)[0]
     difference = abs(in_graph.numpy() - images.to_network_size(image, 32, 64))
     assert difference.max() <= 1 and difference.mean() < 0.05
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_the_transformers_norm_and_gelu_are_keras_own_with_their_gradients(training):
+    x, results = tf.constant(normal(2, 3, 8)), []
+    ours = keras.Sequential([LayerNorm(), Gelu()])
+    theirs = keras.layers.LayerNormalization(epsilon=1e-6), keras.layers.Activation("gelu")
+    for model in ours, keras.Sequential(list(theirs)):
+        model.build(x.shape)
+        model.set_weights([normal(8, seed=1), normal(8, seed=2)])
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model(x, training=training)
+        results.append([y, *tape.gradient(y, [x, *model.weights], x)])
+    for got, expected in zip(*results, strict=True):
+        np.testing.assert_allclose(got, expected, atol=2e-5)
 
 
 def plain(x, kernel):
