@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import filecmp
 import importlib.metadata
 import json
 import platform
@@ -44,6 +45,28 @@ def recipe_differences(old: Recipe, new: Recipe) -> list[str]:
         f"--{'recipe' if name == 'name' else name} was {before[name]} and is now {after[name]}"
         for name in before
         if before[name] != after[name] and name not in LENGTH_SETTINGS
+    ]
+
+
+def start_differences(
+    about: dict[str, Any], init_from: str | None, encoder_weights: str | None
+) -> list[str]:
+    """Whether a run is asked to start from other weights than it did. Those may have moved."""
+
+    def differs(old: str | None, new: str | None) -> bool:
+        if not (old and new):
+            return bool(new)
+        if Path(old).exists() and Path(new).exists():
+            return not (Path(old).samefile(new) or filecmp.cmp(old, new))
+        return Path(old).name != Path(new).name
+
+    starts = {"init_from": (about.get("inputs", {}).get("init_from"), init_from)}
+    if not starts["init_from"][0]:
+        starts["encoder_weights"] = about.get("encoder_weights"), encoder_weights
+    return [
+        f"--{name} was {old or 'not given'} and is now {new}"
+        for name, (old, new) in starts.items()
+        if differs(old, new)
     ]
 
 

@@ -45,14 +45,14 @@ def train(
     """
     if precision not in PRECISIONS:
         raise UserError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
-    run = RunFolder(out)
+    run, weights_choice = RunFolder(out), None if encoder_weights is None else str(encoder_weights)
     with run.locked() if is_chief() else contextlib.nullcontext():
         stored = run.card() if run.exists() and run.checkpoints() else None
         given = {"data": data, "list": list_name, "labels": labels, "val_list": val_list}
         inputs: dict[str, Any] = {name: _remembered(value) for name, value in given.items()}
         inputs |= {"skip_bad": skip_bad, "init_from": _remembered(init_from)}
         if stored:
-            inputs = _resumed_inputs(run, inputs)
+            inputs = _resumed_inputs(run, inputs, weights_choice)
         if not inputs["data"]:
             raise UserError(f"--data is required: {run.path} holds no run to resume.")
         wanted = _wanted_recipe(recipe, changes, stored)
@@ -90,9 +90,7 @@ def train(
             trainer.resume()
             origin = run.about()["encoder_weights"]
         else:
-            origin = trainer.start(
-                source, None if encoder_weights is None else str(encoder_weights)
-            )
+            origin = trainer.start(source, weights_choice)
         if is_chief() and not trainer.finished:
             about = {"inputs": inputs, "encoder_weights": origin, "precision": trainer.precision}
             about["replicas"] = trainer.strategy.num_replicas_in_sync
@@ -110,10 +108,13 @@ def _remembered(value: StrPath | None) -> str | None:
     return str(Path(value).resolve() if Path(value).exists() else value)
 
 
-def _resumed_inputs(run: RunFolder, inputs: dict[str, Any]) -> dict[str, Any]:
-    old = run.about().get("inputs", {})
-    if inputs["init_from"] and not old.get("init_from"):
-        provenance.refuse_differences(["it did not start with --init_from"], run.path)
+def _resumed_inputs(
+    run: RunFolder, inputs: dict[str, Any], encoder_weights: str | None
+) -> dict[str, Any]:
+    about = run.about()
+    old = about.get("inputs", {})
+    differences = provenance.start_differences(about, inputs["init_from"], encoder_weights)
+    provenance.refuse_differences(differences, run.path)
     if inputs["data"]:
         return inputs | {"init_from": old.get("init_from")}
     return {name: value or old.get(name) for name, value in inputs.items()}
@@ -124,8 +125,10 @@ def _wanted_recipe(
 ) -> Recipe:
     if "steps" in changes and "epochs" in changes and changes["steps"]:
         raise UserError("--steps and --epochs both set the run's length. Give one of them.")
-    if recipe is None:
-        recipe = stored.recipe if stored else DEFAULT_RECIPE
+    # A run keeps the values that its recipe's name had when it started.
+    if stored and recipe in (None, stored.recipe.name):
+        recipe = stored.recipe
+    recipe = recipe or DEFAULT_RECIPE
     return (recipe if isinstance(recipe, Recipe) else get_recipe(recipe)).replace(**changes)
 
 

@@ -135,7 +135,9 @@ def test_a_run_of_format_version_1_still_resumes(cli, run, street, tmp_path):
     old = shutil.copytree(FIXTURES / "run", tmp_path / "run")
     # Rendering may differ in a last bit between machines, which would count as changed data.
     edit(old / "frames.json", samples=read(run / "frames.json")["samples"])
-    assert "Resuming from step 30" in cli("train", data=street, out=old, steps=31)
+    assert "Resuming from step 30" in cli(
+        "train", *TINY, recipe="fast", data=street, out=old, steps=31
+    )
 
 
 def test_an_onnx_model_runs_without_tensorflow(unseen, tmp_path):

@@ -79,6 +79,8 @@ def test_a_changed_recipe_or_dataset_is_refused_with_the_difference(cli, own_run
 
     files = {path: path.read_bytes() for path in own_run.rglob("*") if path.is_file()}
     assert "--batch_size was 2 and is now 4" in attempt("--batch_size=4")
+    assert "--encoder_weights was random and is now a.st" in attempt("--encoder_weights=a.st")
+    assert "--init_from was not given" in attempt(f"--init_from={own_run}")
     edit(own_street / "calibration.json", baseline_m=0.3)
     write_image(own_street / "left/000001.png", read_image(own_street / "left/000001.png") // 2)
     message = attempt()
@@ -146,6 +148,8 @@ def test_fine_tuning_keeps_the_body_and_the_frames_and_scores_a_val_list(
     assert "another encoder" in cli.refused("train", *flags, **lists, out=out, channels=0.1)
     output = cli("train", *flags, **lists, out=out, steps=1, learning_rate=1e-12)
     assert "start afresh: classifier." in output
+    assert "is complete" in cli("train", *flags, **lists, out=out)
+    assert f"--init_from was {run} and is now" in cli.refused("train", out=out, init_from=out)
     name = "encoder/conv1/kernel"
     np.testing.assert_allclose(
         checkpoint(out)[0][f"network/{name}"], checkpoint(run)[0][f"average/{name}"], atol=1e-9
