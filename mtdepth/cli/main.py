@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import os
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
@@ -30,7 +31,7 @@ COMMANDS = {
     "predict": "write depth, labels, previews and point clouds for images and videos",
     "export": "write a SavedModel, an ONNX file or a LiteRT file",
 }
-INTERRUPTED = 130
+INTERRUPTED, PIPE_CLOSED = 130, 141
 
 
 def main(argv: Sequence[str]) -> int:
@@ -89,6 +90,10 @@ def _reported(action: Callable[[], None]) -> int:
     log.setLevel(logging.INFO)
     try:
         action()
+        sys.stdout.flush()
+    except BrokenPipeError:  # whatever read the output, such as head, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
     except UserError as error:
         log.error("error: %s", error)
         return 1
