@@ -11,6 +11,7 @@ from mtdepth.images import resize_nearest, shrink_to_width
 
 MIN_MATCHING_WIDTH = 640
 BLOCK_PX = 5
+WIDEST_GAP = 1 / 8  # of the width
 
 
 def stereo_hints(
@@ -18,14 +19,16 @@ def stereo_hints(
 ) -> np.ndarray:
     """Both views' disparity, float16 [2, height, width], as a fraction of width.
 
-    It is 0 wherever the two views' matches disagree: occlusions and failures.
+    Where the two views' matches disagree, a narrow gap is filled and a wide one is 0.
     """
     left, right = (shrink_to_width(x, max(width, MIN_MATCHING_WIDTH)) for x in (left, right))
     levels = 16 * math.ceil(max_disparity * left.shape[1] / 16)
     from_left = _match(left, right, levels)
-    from_right = _match(right[:, ::-1], left[:, ::-1], levels)[:, ::-1]
+    # The matcher's smoothing runs down the rows, so it lags on the ground's slope. Upside down it
+    # lags the other way, and the mean of the two views does not.
+    from_right = _match(right[::-1, ::-1], left[::-1, ::-1], levels)[::-1, ::-1]
     views = _confirmed(from_left, from_right, -1), _confirmed(from_right, from_left, 1)
-    resized = [resize_nearest(view, height, width) / left.shape[1] for view in views]
+    resized = [resize_nearest(_filled(view), height, width) / left.shape[1] for view in views]
     return np.stack(resized).astype(np.float16)
 
 
@@ -53,4 +56,15 @@ def _confirmed(disparity: np.ndarray, other: np.ndarray, sign: int) -> np.ndarra
     column = np.rint(np.arange(width) + sign * disparity).astype(int)
     seen = np.take_along_axis(other, column.clip(0, width - 1), axis=1)
     agree = (abs(seen - disparity) <= 1) & (column >= 0) & (column < width) & (disparity > 0)
-    return np.where(agree, disparity, np.float32(0))
+    return np.where(agree, (disparity + seen) / 2, np.float32(0))
+
+
+def _filled(disparity: np.ndarray) -> np.ndarray:
+    """A gap in a row takes its farther end's value: what one camera cannot see lies behind."""
+    width = disparity.shape[1]
+    known, columns = disparity > 0, np.arange(width)
+    before = np.maximum.accumulate(np.where(known, columns, -1), 1)
+    after = np.minimum.accumulate(np.where(known, columns, width)[:, ::-1], 1)[:, ::-1]
+    padded = np.pad(disparity, [(0, 0), (0, 1)], constant_values=np.inf)  # for -1 and for `width`
+    farther = np.minimum(*(np.take_along_axis(padded, end, 1) for end in (before, after)))
+    return np.where(after - before <= WIDEST_GAP * width, farther, np.float32(0))

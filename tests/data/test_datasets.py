@@ -64,6 +64,17 @@ def test_hints_find_the_true_disparity(street):
     assert np.median(abs(CAMERA.depth_m(hints[both]) / truth_m[both] - 1)) < 0.04
 
 
+def test_hints_place_what_one_camera_cannot_see_behind_and_reach_the_border():
+    random = np.random.default_rng(0)
+    wall, board = (random.integers(0, 256, (48, width, 3), np.uint8) for width in (328, 60))
+    left, right = wall[:, :320].copy(), wall[:, 8:].copy()
+    left[:, 150:210], right[:, 126:186] = board, board
+    hints_px = stereo_hints(left, right, 48, 320, 0.1)[:, 8:-8].astype(float) * 320
+    unseen = hints_px[0, :, :8], hints_px[0, :, 134:146], hints_px[1, :, 190:202]
+    assert np.mean(abs(np.hstack([*unseen, hints_px[1, :, -8:]]) - 8) < 1) > 0.95
+    assert hints_px[0, :, 155:205] == pytest.approx(24, abs=0.5)
+
+
 def test_the_cache_decodes_once_and_never_serves_a_changed_image(own_street, monkeypatch):
     def first_image():
         store = Store(open_dataset(own_street), 96, 288, 0)
