@@ -71,6 +71,7 @@ class Recipe:
     schedule: str = _setting("halving", "The learning-rate schedule.", "halving", "one_cycle")
     learning_rate: float = _setting(1e-4, "Peak learning rate.", low=1e-12)
     encoder_rate_factor: float = _setting(1.0, "The encoder's rate, over the learning rate.")
+    muon: bool = _setting(False, "Update the decoder's hidden kernels by Muon, not by Adam.")
     beta_2: float = _setting(0.999, "Adam's second moment's decay.", high=0.99999)
     weight_decay: float = _setting(0.0, "Decoupled weight decay of kernels.", high=1)
     average_share: float = _setting(
@@ -175,6 +176,7 @@ FAST = PAPER.replace(
     schedule="one_cycle",
     learning_rate=5e-3,
     encoder_rate_factor=0.2,
+    muon=True,
     beta_2=0.99,
     weight_decay=0.01,
     average_share=0.3,

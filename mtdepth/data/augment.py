@@ -3,14 +3,12 @@ uniform numbers, so a batch is the same on any number of devices and after any r
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-
 import tensorflow as tf
 
+from mtdepth.losses.objective import Tensors
 from mtdepth.recipes import Recipe
 
 DRAWS = 7
-Tensors = Mapping[str, tf.Tensor]
 
 
 def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:

@@ -10,11 +10,10 @@ import numpy as np
 
 from mtdepth.camera import Camera
 from mtdepth.images import to_network_size
+from mtdepth.inference.backends import Arrays
 
 MIN_COVERAGE = 0.2  # of the training camera's view, along each axis
 ROW_MARGIN = 0.03  # of its height: rows this far outside its view take the nearest row's depth
-
-Arrays = dict[str, np.ndarray]
 
 
 def covers_enough(camera: Camera, trained: Camera) -> bool:

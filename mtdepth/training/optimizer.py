@@ -1,4 +1,4 @@
-"""AdamW on TensorFlow's fused kernel, with loss scaling and a guard against non-finite steps."""
+"""AdamW and Muon, with loss scaling and a guard against non-finite steps."""
 
 from __future__ import annotations
 
@@ -12,9 +12,28 @@ from mtdepth.recipes import Recipe
 BETA_1, EPSILON = 0.9, 1e-8
 FIRST_LOSS_SCALE = 2.0**15
 GOOD_STEPS_TO_DOUBLE = 1000
+NEWTON_SCHULZ = 3.4445, -4.775, 2.0315  # Jordan et al., 2024
+MUON_STEP = 0.2  # root mean square, over the rate: about that of Adam's steps (Liu et al., 2025)
 
 
-class Adam:
+def orthogonalised(kernel: tf.Tensor) -> tf.Tensor:
+    """`kernel`, read as [inputs, outputs], with its singular values brought near to one value, and
+    a root mean square near 1."""
+    x = tf.math.l2_normalize(tf.reshape(kernel, [-1, kernel.shape[-1]]), epsilon=1e-30)
+    tall, (linear, cubic, quintic) = x.shape[0] >= x.shape[1], NEWTON_SCHULZ
+    for _ in range(5):
+        gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)
+        factor = cubic * gram + quintic * (gram @ gram) + linear * tf.eye(gram.shape[0])
+        x = x @ factor if tall else factor @ x
+    return max(x.shape) ** 0.5 * tf.reshape(x, kernel.shape)
+
+
+def _is_hidden_in_decoder(name: str) -> bool:
+    layer, _, weight = name.partition("/")  # the encoder's names have one more part
+    return weight == "kernel" and layer != "classifier" and not layer.endswith("_head")
+
+
+class Optimizer:
     """Each replica applies the same, already averaged, gradients to its own copy of the weights.
 
     Keras's optimizers make several passes over each weight, and with loss scaling they cannot be
@@ -25,7 +44,9 @@ class Adam:
         self.weights, self.recipe, self.scaled = dict(weights), recipe, scaled
         starts = {"updates": 0.0, "good_steps": 0.0, "loss_scale": FIRST_LOSS_SCALE}
         for name, weight in weights.items():
-            starts[f"first/{name}"] = starts[f"second/{name}"] = tf.zeros(weight.shape)
+            starts[f"first/{name}"] = tf.zeros(weight.shape)
+            if not (recipe.muon and _is_hidden_in_decoder(name)):
+                starts[f"second/{name}"] = tf.zeros(weight.shape)
         self.state = {name: tf.Variable(start, trainable=False) for name, start in starts.items()}
 
     @property
@@ -50,10 +71,17 @@ class Adam:
             if self.recipe.weight_decay and name.endswith("/kernel"):
                 with tf.control_dependencies([gradient]):
                     assign_locally(weight, weight * (1 - own_rate * self.recipe.weight_decay))
+            first, second = self.state[f"first/{name}"], self.state.get(f"second/{name}")
+            if second is None:
+                momentum = betas[0] * first + gradient
+                assign_locally(first, momentum)
+                direction = orthogonalised(gradient + BETA_1 * momentum)
+                assign_locally(weight, weight - own_rate * MUON_STEP * direction)
+                continue
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle,
-                m=self.state[f"first/{name}"].handle,
-                v=self.state[f"second/{name}"].handle,
+                m=first.handle,
+                v=second.handle,
                 beta1_power=powers[0],
                 beta2_power=powers[1],
                 lr=own_rate,

@@ -15,7 +15,7 @@ from mtdepth.layers.normalization import assign_locally
 from mtdepth.losses.objective import Tensors, loss_terms, total_loss
 from mtdepth.models.network import named_weights
 from mtdepth.recipes import Recipe
-from mtdepth.training.optimizer import Adam
+from mtdepth.training.optimizer import Optimizer
 
 
 class TrainStep:
@@ -40,7 +40,7 @@ class TrainStep:
         weights = named_weights(network)
         trainable = {name: weight.value for name, weight in weights.items() if weight.trainable}
         scaled = network.get_layer("encoder").compute_dtype == "float16"
-        self.optimizer = Adam(trainable, recipe, scaled)
+        self.optimizer = Optimizer(trainable, recipe, scaled)
         self.variables = {f"network/{name}": weight.value for name, weight in weights.items()}
         self.variables |= {f"optimizer/{name}": v for name, v in self.optimizer.state.items()}
         self._statistics = [w.value for w in weights.values() if w.name in ("mean", "variance")]

@@ -35,7 +35,7 @@ class Trainer:
     def __init__(self, run: RunFolder, card: ModelCard, data: TrainingData, precision: str) -> None:
         self.folder, self.card, self.data, self.recipe = run, card, data, card.recipe
         self.strategy, gpus = cluster.strategy(), cluster.gpus()
-        self.precision = cluster.choose_precision(precision, gpus)
+        self.precision = cluster.choose_precision(precision, gpus, self.recipe.encoder)
         replicas = self.strategy.num_replicas_in_sync
         if self.recipe.batch_size % replicas:
             raise UserError(

@@ -9,7 +9,7 @@ from mtdepth.models.network import build_network
 from mtdepth.recipes import FAST, PAPER
 from mtdepth.training import schedule
 from mtdepth.training.cluster import choose_precision
-from mtdepth.training.optimizer import Adam
+from mtdepth.training.optimizer import Optimizer, orthogonalised
 from mtdepth.training.step import TrainStep
 from tests.support import random_batch, tiny
 
@@ -62,7 +62,7 @@ def test_a_non_finite_step_changes_nothing():
 @pytest.mark.parametrize("recipe", [PAPER, FAST])
 def test_the_fused_update_is_keras_adamw(recipe):
     ours, theirs = tf.Variable([1.0, -2.0]), keras.Variable([1.0, -2.0])
-    adam = Adam({"layer/kernel": ours}, recipe, scaled=True)
+    adam = Optimizer({"classifier/kernel": ours}, recipe, scaled=True)
     plain = keras.optimizers.AdamW(0.1, recipe.weight_decay, 0.9, recipe.beta_2, epsilon=1e-8)
     for gradient in tf.constant([[0.3, -1e-6], [-0.1, 2e-6], [0.2, 0.0]]):
         adam.apply([gradient * adam.loss_scale], tf.constant(1.0), tf.constant(0.1))
@@ -70,6 +70,27 @@ def test_the_fused_update_is_keras_adamw(recipe):
     np.testing.assert_allclose(ours, theirs, rtol=1e-4)
     assert float(adam.apply([tf.constant([np.inf, 0])], tf.constant(1.0), tf.constant(0.1))) == 0
     assert float(adam.loss_scale) == 2**14
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 8, 16), (1, 1, 8, 40)])
+def test_muons_direction_keeps_the_singular_vectors_and_evens_the_values(shape):
+    matrix = np.random.default_rng(0).normal(size=(np.prod(shape[:3]), shape[3]))
+    matrix *= np.geomspace(1e-6, 2e-5, shape[3])
+    u, _, v = np.linalg.svd(matrix, full_matrices=False)
+    direction = orthogonalised(tf.constant(matrix.reshape(shape), tf.float32)).numpy()
+    values = u.T @ direction.reshape(matrix.shape) @ v.T / max(matrix.shape) ** 0.5
+    assert values.diagonal() == pytest.approx(0.94, abs=0.27)
+    assert values - np.diag(values.diagonal()) == pytest.approx(0, abs=1e-3)
+
+
+def test_muon_takes_only_the_decoders_hidden_kernels():
+    names = "encoder/a/kernel", "merge0/kernel", "merge0/bias", "a_head/kernel", "classifier/kernel"
+    weights = {name: tf.Variable(tf.zeros([2, 2])) for name in names}
+    optimizer = Optimizer(weights, FAST.replace(encoder_rate_factor=1.0), scaled=False)
+    optimizer.apply([tf.constant([[3.0, 0], [0, -0.5]])] * 5, tf.constant(1.0), tf.constant(1.0))
+    steps = {name: weight.numpy().diagonal() for name, weight in weights.items()}
+    assert steps.pop("merge0/kernel") / (0.2 * 2**0.5) == pytest.approx([-0.94, 0.94], abs=0.27)
+    assert np.allclose(list(steps.values()), [-1, 1], atol=1e-4)
 
 
 def test_the_papers_rate_halves_at_60_and_80_percent_of_50_epochs():
@@ -101,5 +122,12 @@ def test_the_multi_task_term_starts_on_a_plateau_half_way_or_as_told(start, floo
 
 def test_automatic_precision_follows_the_oldest_card():
     turing, hopper = {"compute_capability": (7, 5)}, {"compute_capability": (9, 0)}
-    chosen = [choose_precision("auto", cards) for cards in ([], [hopper], [hopper, turing])]
-    assert chosen == ["float32", "bfloat16", "float16"]
+    chosen = [choose_precision("auto", cards, "paper") for cards in ([hopper], [hopper, turing])]
+    assert chosen == ["bfloat16", "float16"]
+
+
+@pytest.mark.parametrize("able", [False, True])
+def test_on_a_cpu_only_a_transformer_takes_bfloat16(monkeypatch, able):
+    monkeypatch.setattr("mtdepth.training.cluster.cpu_has_bfloat16", lambda: able)
+    assert choose_precision("auto", [], "resnet18") == "float32"
+    assert choose_precision("auto", [], "dinov2_small") == ("bfloat16" if able else "float32")
