@@ -185,6 +185,7 @@ FAST = PAPER.replace(
 BEST = FAST.replace(
     name="best",
     encoder="dinov2_small",
+    token_px=10,
     frozen_blocks=8,
     semantic_weight=0.3,
     encoder_rate_factor=0.02,
