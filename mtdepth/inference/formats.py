@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -54,6 +55,7 @@ def write_saved_model(network: keras.Model, card: ModelCard, path: Path, float16
 
 def write_onnx(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
     onnx, tf2onnx = import_extra("onnx", "onnx"), import_extra("tf2onnx", "onnx")
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"  # or it copies every weight for each of its passes
     with quietly(), tracing_for("converter"):
         model, _ = tf2onnx.convert.from_function(
             serving_function(network, card), [IMAGE], opset=ONNX_OPSET

@@ -86,5 +86,7 @@ def to_network_size(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
     factor = tf.maximum(1, tf.cast(tf.reduce_max(ratios) + 0.5, tf.int32))
     larger = tf.image.resize(image, factor * [height, width])
     rows = tf.reduce_mean(tf.reshape(larger, [-1, factor, factor * width * 3]), 1)
-    blocks = tf.reduce_mean(tf.reshape(rows, [-1, factor, 3]), 1)
+    # ONNX Runtime reduces a middle axis slowly when the last is short, so that axis goes first.
+    columns = tf.transpose(tf.reshape(rows, [-1, factor, 3]), [1, 0, 2])
+    blocks = tf.reduce_mean(tf.reshape(columns, [factor, -1]), 0)
     return tf.round(tf.reshape(blocks, [-1, height, width, 3]))

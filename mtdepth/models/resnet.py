@@ -25,8 +25,12 @@ _TORCH_NAMES = {
 
 def standardise(image: KerasTensor) -> KerasTensor:
     """RGB in [0, 1] to the statistics of ImageNet, on which every pretrained encoder learned."""
-    mean, deviation = np.array([IMAGENET_MEAN, IMAGENET_DEVIATION])
-    return layers.Rescaling((1 / deviation).tolist(), (-mean / deviation).tolist())(image)
+    _, height, width, _ = image.shape
+    # Row by row: runtimes do not vectorise over three channels.
+    mean, deviation = np.tile([IMAGENET_MEAN, IMAGENET_DEVIATION], width)
+    rows = layers.Reshape((height, 3 * width))(image)
+    rows = layers.Rescaling((1 / deviation).tolist(), (-mean / deviation).tolist())(rows)
+    return layers.Reshape((height, width, 3))(rows)
 
 
 def encode(image: KerasTensor, recipe: Recipe) -> list[KerasTensor]:
