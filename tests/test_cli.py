@@ -53,6 +53,13 @@ def test_an_error_after_tensorflow_loads_is_all_that_is_printed(run, tmp_path):
     assert len(done.stderr.splitlines()) == 1 and "cut.jpg is truncated" in done.stderr
 
 
+def test_output_that_nobody_reads_is_no_error():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([*MTDEPTH, "--help"], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b"" and process.wait() == 141
+
+
 def test_flag_files_read_as_people_save_them(cli, run, street, tmp_path):
     lines = ["# tiny", "", *(f"  {flag.replace('=', ' = ')}  # why" for flag in TINY)]
     (tmp_path / "size.flags").write_bytes("\r\n".join(lines).encode("utf-8-sig"))

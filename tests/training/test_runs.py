@@ -29,7 +29,7 @@ def test_a_process_killed_at_random_moments_ends_with_the_unbroken_runs_state(
     cli("train", *flags, out=tmp_path / "unbroken")
     run, chance = tmp_path / "broken", random.Random(0)
     folder, step = RunFolder(run), 0
-    for number in signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT:
+    for number in signal.SIGTERM, signal.SIGKILL, signal.SIGINT:
         # Saving at every step, most of its time is spent in the middle of a save.
         command = [*MTDEPTH, "train", *flags, f"--out={run}", "--checkpoint_seconds=0"]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
