@@ -1,8 +1,9 @@
-"""Keeping native libraries' start-up noise off the terminal."""
+"""The native libraries: keeping their start-up noise off the terminal, and what they can use."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import logging
 import os
@@ -24,6 +25,14 @@ def quietly() -> Iterator[None]:
         sys.stderr.flush()
         os.dup2(saved, 2)
         os.close(saved)
+
+
+@functools.cache
+def onednn_has(instructions: str) -> bool:
+    """Whether TensorFlow's CPU kernels can use an instruction set, named as Linux names it."""
+    features = Path("/proc/cpuinfo")
+    enabled = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return enabled and features.exists() and instructions in features.read_text().split()
 
 
 def import_tensorflow() -> None:

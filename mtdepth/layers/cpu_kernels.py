@@ -1,7 +1,7 @@
 """Faster forms for training on a CPU: mostly convolutions rewritten as matrix products.
 
-The results are those of the plain forms. oneDNN's kernel gradient runs at less than half the speed
-of its matrix product, and it reorders the weights on every call, which dominates on small maps.
+The results are those of the plain forms. oneDNN reorders the weights on every call, which dominates
+on small maps. Without AVX-512, its kernel gradient runs at under half its matrix product's speed.
 """
 
 from __future__ import annotations
@@ -13,8 +13,9 @@ import tensorflow as tf
 
 from mtdepth.layers.compilation import target
 from mtdepth.layers.resampling import resize_matrix
+from mtdepth.runtime import onednn_has
 
-WIDE = 256  # channels from which the weights, not the pixels, are the larger operand
+WIDE = 128  # channels from which mixing before upsampling saves more than its transposes cost
 
 Backward = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 
@@ -50,8 +51,11 @@ def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     """A 1x1 or 3x3 convolution with zero padding."""
     if kernel.shape[0] == 1:
         return _like(_rows(x) @ _rows(kernel), x)
-    small = x.shape[1] * x.shape[2] <= x.shape[3] // 2
-    return (_through_patches if small else _with_fast_kernel_gradient)(x, kernel)
+    if x.shape[1] * x.shape[2] <= x.shape[3] // 2:
+        return _through_patches(x, kernel)
+    if onednn_has("avx512f") and (x.shape[0] or 0) > 1:
+        return conv2d(x, kernel, 1, "SAME")
+    return _with_fast_kernel_gradient(x, kernel)
 
 
 @tf.custom_gradient

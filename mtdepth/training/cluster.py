@@ -5,10 +5,10 @@ from __future__ import annotations
 import functools
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from mtdepth.errors import UserError
+from mtdepth.runtime import onednn_has
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 
@@ -60,19 +60,13 @@ def gpus() -> list[dict[str, Any]]:
     )
 
 
-def cpu_has_bfloat16() -> bool:
-    """Whether TensorFlow will multiply bfloat16 in hardware, which it does through oneDNN."""
-    features = Path("/proc/cpuinfo")
-    has_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
-    return has_onednn and features.exists() and "avx512_bf16" in features.read_text()
-
-
 def choose_precision(asked: str, devices: list[dict[str, Any]], encoder: str) -> str:
     """bfloat16 on GPUs that have it (Ampere and later), and float16 on others. On a CPU, float32,
     as only a transformer gains much from bfloat16 there."""
     if asked != "auto":
         return asked
     if not devices:
-        return "bfloat16" if encoder.startswith("dinov2") and cpu_has_bfloat16() else "float32"
+        gains = encoder.startswith("dinov2") and onednn_has("avx512_bf16")
+        return "bfloat16" if gains else "float32"
     oldest = min(device.get("compute_capability", (0, 0)) for device in devices)
     return "bfloat16" if oldest >= (8, 0) else "float16"

@@ -93,7 +93,9 @@ class TrainStep:
         for variable, before in zip(self._statistics, statistics, strict=True):
             assign_locally(variable, tf.where(applied > 0, variable, before))
         for average, weight in self._averages:
-            assign_locally(average, average + controls["averaging_rate"] * (weight - average))
+            tf.raw_ops.ResourceApplyGradientDescent(  # moves it toward the weight, in place
+                var=average.handle, alpha=controls["averaging_rate"], delta=average - weight
+            )
         return applied
 
     def _forward_backward(self, batch: Tensors, cross_task_on: tf.Tensor) -> tuple[Any, Tensors]:

@@ -105,7 +105,8 @@ def plain(x, kernel):
         ((2, 3, 5, 6), 3, "nearest"),
     ],
 )
-def test_the_cpu_kernels_keep_the_plain_values_and_gradients(shape, size, method):
+def test_the_cpu_kernels_keep_the_plain_values_and_gradients(monkeypatch, shape, size, method):
+    monkeypatch.setattr(cpu_kernels, "onednn_has", lambda instructions: False)
     x, kernel = tf.constant(normal(*shape)), tf.constant(normal(size, size, shape[3], 4, seed=1))
     results = []
     for fast in False, True:

@@ -128,6 +128,6 @@ def test_automatic_precision_follows_the_oldest_card():
 
 @pytest.mark.parametrize("able", [False, True])
 def test_on_a_cpu_only_a_transformer_takes_bfloat16(monkeypatch, able):
-    monkeypatch.setattr("mtdepth.training.cluster.cpu_has_bfloat16", lambda: able)
+    monkeypatch.setattr("mtdepth.training.cluster.onednn_has", lambda name: able)
     assert choose_precision("auto", [], "resnet18") == "float32"
     assert choose_precision("auto", [], "dinov2_small") == ("bfloat16" if able else "float32")
