@@ -82,10 +82,11 @@ class _LidarTruth:
     """Projected scans, through the cache. Each day's calibration is read once."""
 
     def __init__(self) -> None:
-        self._cache, self._projection = Cache(), functools.cache(lidar.lidar_projection)
+        self._cache = Cache()
+        self._projection = functools.cache(lambda day: lidar.lidar_projection(Path(*day)))
 
     def __call__(self, sample: Sample, scan: Path) -> Truth:
-        camera, projection = _camera(sample), self._projection(scan.parents[3])
+        camera, projection = _camera(sample), self._projection(scan.parts[:-4])
 
         def make() -> Entry:
             pixels, depth_m = lidar.project_scan(scan, projection, *camera.size)

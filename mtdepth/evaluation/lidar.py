@@ -29,14 +29,13 @@ def project_scan(
 
     Depth is the LiDAR's forward x, and pixels are counted from 1 and then shifted.
     """
-    if not (size := scan.stat().st_size) or size % 16:
-        raise UserError(f"{scan} is truncated: a scan has 16 bytes a point. Copy it again.")
-    points = np.fromfile(scan, np.float32).reshape(-1, 4)
-    # Only a wedge of the scan can be in view (about 41 degrees to a side), so only it is projected.
-    ahead = points.take(np.flatnonzero(points[:, 0] >= abs(points[:, 1]) * 0.9), axis=0)
+    ahead = _wedge_in_view(scan)
     if not len(ahead):
         return np.empty(0, np.int32), np.empty(0, np.float32)
-    places = cv2.perspectiveTransform(ahead[None, :, :3].astype(np.float64), projection)
+    xyz = cv2.cvtColor(
+        ahead[None], cv2.COLOR_RGBA2RGB
+    )  # drops the last column, faster than a slice
+    places = cv2.perspectiveTransform(xyz.astype(np.float64), projection)
     np.rint(places, out=places)
     inside = np.flatnonzero(cv2.inRange(places, np.ones(2), np.array([width, height], float)) > 0)
     column, row = places[0].take(inside, axis=0).T
@@ -47,3 +46,11 @@ def project_scan(
     pixels, nearest = (keys >> 32).astype(np.int32), np.ones(len(keys), bool)
     nearest[1:] = pixels[1:] != pixels[:-1]
     return pixels[nearest], keys.astype(np.uint32).view(np.float32)[nearest]
+
+
+def _wedge_in_view(scan: Path) -> np.ndarray:
+    """The points [N, 4] that a camera, which sees about 41 degrees to a side, can have in view."""
+    if not (size := scan.stat().st_size) or size % 16:
+        raise UserError(f"{scan} is truncated: a scan has 16 bytes a point. Copy it again.")
+    points = np.fromfile(scan, np.float32).reshape(-1, 4)
+    return points.take(np.flatnonzero(points[:, 0] >= abs(points[:, 1]) * 0.9), axis=0)
