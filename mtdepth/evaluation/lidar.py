@@ -32,9 +32,8 @@ def project_scan(
     ahead = _wedge_in_view(scan)
     if not len(ahead):
         return np.empty(0, np.int32), np.empty(0, np.float32)
-    xyz = cv2.cvtColor(
-        ahead[None], cv2.COLOR_RGBA2RGB
-    )  # drops the last column, faster than a slice
+    # This drops the last column, faster than a slice does.
+    xyz = cv2.cvtColor(ahead[None], cv2.COLOR_RGBA2RGB)
     places = cv2.perspectiveTransform(xyz.astype(np.float64), projection)
     np.rint(places, out=places)
     inside = np.flatnonzero(cv2.inRange(places, np.ones(2), np.array([width, height], float)) > 0)
