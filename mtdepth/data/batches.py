@@ -72,4 +72,7 @@ class Batches:
 
         indices = tf.data.Dataset.range(start * local, stop * local)
         unconverted = tf.autograph.experimental.do_not_convert(load)
-        return indices.map(unconverted, min(CORES, 8)).prefetch(2 * local)
+        options = tf.data.Options()
+        # Nothing here is tuned, and closing the stream can wait up to 60 s for the tuner to wake.
+        options.autotune.enabled = False
+        return indices.map(unconverted, min(CORES, 8)).prefetch(2 * local).with_options(options)
