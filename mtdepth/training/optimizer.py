@@ -23,7 +23,9 @@ def orthogonalised(kernel: tf.Tensor) -> tf.Tensor:
     tall, (linear, cubic, quintic) = x.shape[0] >= x.shape[1], NEWTON_SCHULZ
     for _ in range(5):
         gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)
-        factor = cubic * gram + quintic * (gram @ gram) + linear * tf.eye(gram.shape[0])
+        # Nested, since TensorFlow adds three terms in an order that changes from run to run.
+        identity = tf.eye(gram.shape[0])
+        factor = (quintic * gram + cubic * identity) @ gram + linear * identity
         x = x @ factor if tall else factor @ x
     return max(x.shape) ** 0.5 * tf.reshape(x, kernel.shape)
 
