@@ -16,6 +16,7 @@ from mtdepth.camera import Camera
 from mtdepth.card import ModelCard
 from mtdepth.errors import UserError
 from mtdepth.files import PARTIAL, StrPath, read_json, write_json
+from mtdepth.runtime import import_tensorflow
 
 log = logging.getLogger(__name__)
 
@@ -126,6 +127,7 @@ class RunFolder:
 
 def read_curves(run: StrPath) -> dict[str, dict[int, float]]:
     """Every scalar that a run logged for TensorBoard, as {name: {step: value}}."""
+    import_tensorflow()  # TensorBoard would, noisily
     from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
     from tensorboard.util.tensor_util import make_ndarray
 
