@@ -61,12 +61,11 @@ def gpus() -> list[dict[str, Any]]:
 
 
 def choose_precision(asked: str, devices: list[dict[str, Any]], encoder: str) -> str:
-    """bfloat16 on GPUs that have it (Ampere and later), and float16 on others. On a CPU, float32,
-    as only a transformer gains much from bfloat16 there."""
+    """bfloat16 on GPUs that have it (Ampere and later), and float16 on others. On a CPU, bfloat16
+    if it has the instructions, except for the paper's network."""
     if asked != "auto":
         return asked
     if not devices:
-        gains = encoder.startswith("dinov2") and onednn_has("avx512_bf16")
-        return "bfloat16" if gains else "float32"
+        return "bfloat16" if encoder != "paper" and onednn_has("avx512_bf16") else "float32"
     oldest = min(device.get("compute_capability", (0, 0)) for device in devices)
     return "bfloat16" if oldest >= (8, 0) else "float16"

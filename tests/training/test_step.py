@@ -127,7 +127,7 @@ def test_automatic_precision_follows_the_oldest_card():
 
 
 @pytest.mark.parametrize("able", [False, True])
-def test_on_a_cpu_only_a_transformer_takes_bfloat16(monkeypatch, able):
+def test_a_cpu_that_has_bfloat16_uses_it_except_for_the_paper(monkeypatch, able):
     monkeypatch.setattr("mtdepth.training.cluster.onednn_has", lambda name: able)
-    assert choose_precision("auto", [], "resnet18") == "float32"
-    assert choose_precision("auto", [], "dinov2_small") == ("bfloat16" if able else "float32")
+    assert choose_precision("auto", [], "paper") == "float32"
+    assert choose_precision("auto", [], "resnet18") == ("bfloat16" if able else "float32")
