@@ -1,5 +1,4 @@
 import csv
-import itertools
 
 import numpy as np
 import pytest
@@ -48,7 +47,7 @@ def terms_of(recipe):
 
 
 @pytest.mark.parametrize(
-    "row", itertools.chain(*(t.rows for t in TABLES.values())), ids=lambda r: r.flags
+    "row", [row for t in TABLES.values() for row in t.rows], ids=lambda r: r.flags
 )
 def test_each_rows_flags_change_the_network_and_the_loss_as_it_says(row):
     recipe = recipe_of(row.flags)
