@@ -1,4 +1,4 @@
-"""The run folder: its files, its lock and its checkpoints. No TensorFlow is needed to read one."""
+"""The run folder: its files, its lock and its checkpoints. Only its curves need TensorFlow."""
 
 from __future__ import annotations
 

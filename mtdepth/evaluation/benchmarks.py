@@ -82,11 +82,10 @@ class _LidarTruth:
     """Projected scans, through the cache. Each day's calibration is read once."""
 
     def __init__(self) -> None:
-        self._cache = Cache()
-        self._projection = functools.cache(lambda day: lidar.lidar_projection(Path(*day)))
+        self._cache, self._projection = Cache(), functools.cache(lidar.lidar_projection)
 
     def __call__(self, sample: Sample, scan: Path) -> Truth:
-        camera, projection = _camera(sample), self._projection(scan.parts[:-4])
+        camera, projection = _camera(sample), self._projection(scan.parents[3])
 
         def make() -> Entry:
             pixels, depth_m = lidar.project_scan(scan, projection, *camera.size)

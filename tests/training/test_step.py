@@ -130,4 +130,5 @@ def test_automatic_precision_follows_the_oldest_card():
 def test_a_cpu_that_has_bfloat16_uses_it_except_for_the_paper(monkeypatch, able):
     monkeypatch.setattr("mtdepth.training.cluster.onednn_has", lambda name: able)
     assert choose_precision("auto", [], "paper") == "float32"
-    assert choose_precision("auto", [], "resnet18") == ("bfloat16" if able else "float32")
+    for encoder in "resnet18", "dinov2_small":
+        assert choose_precision("auto", [], encoder) == ("bfloat16" if able else "float32")
