@@ -46,8 +46,12 @@ class Video:
             check_pixels(stream.codec_context.width, stream.codec_context.height, path)
             stated_rate = float(stream.average_rate or stream.guessed_rate or _UNKNOWN_RATE)
             cut_short = _header_promises_more(container, stream, path.stat().st_size)
-            self._is_avi = container.format.name == "avi"
+            self._format = container.format.name
             times_s = self._packet_times_s(container, stream, stated_rate)
+        if self._format == "mpeg":
+            # It states no length, and joining its packets into frames hides an incomplete one.
+            with self._open(fflags="+noparse+nofillin") as (container, _):
+                cut_short = any(packet.is_corrupt for packet in container.demux())
         # Matroska's reader reports a cut only in its log.
         if cut_short or any("ended prematurely" in message for _, _, message in errors):
             raise self._damaged("the file ends before the video does")
@@ -73,7 +77,7 @@ class Video:
                     if frame.is_corrupt:
                         raise self._damaged(f"frame {count} is damaged")
                     check_pixels(frame.width, frame.height, self.path)
-                    if self._is_avi or frame.pts is None:
+                    if self._format == "avi" or frame.pts is None:
                         time_s = float(self.times_s[min(count, self.stated_frames - 1)])
                     else:
                         time_s = frame.time - self.start_s
@@ -83,13 +87,13 @@ class Video:
             raise self._damaged("none of its frames can be decoded")
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
+    def _open(self, **options: str) -> Iterator[tuple[InputContainer, VideoStream]]:
         import av
 
         if not self.path.is_file():
             raise UserError(f"{self.path} does not exist. Check the path.")
         # A playlist under a video's name must not lead to the network.
-        options = {"protocol_whitelist": "file"}
+        options["protocol_whitelist"] = "file"
         try:
             name = str(self.path.resolve())
             with av.open(name, container_options=options, metadata_errors="replace") as container:
@@ -113,7 +117,8 @@ class Video:
             # A video trimmed without re-encoding keeps frames that only serve to decode others.
             if packet.is_discard or not packet.size:
                 continue
-            stamp = packet.dts if self._is_avi else packet.pts  # AVI stores no times for showing
+            # AVI stores only the order of decoding.
+            stamp = packet.dts if self._format == "avi" else packet.pts
             if stamp is not None:
                 times_s.append(float(stamp * packet.time_base))
             else:
