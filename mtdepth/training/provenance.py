@@ -7,6 +7,7 @@ import filecmp
 import importlib.metadata
 import json
 import platform
+import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,7 @@ def software() -> dict[str, Any]:
         for distribution in importlib.metadata.distributions(name=name)
     }
     commit, checkout = None, Path(__file__).parents[2]
-    if (checkout / ".git").exists():
+    if (checkout / ".git").exists() and shutil.which("git"):
         command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40"]
         commit = subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
     elif "mtdepth" in packages:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import re
 import threading
 import time
 
@@ -76,6 +77,14 @@ class Trainer:
         card, weights = source
         if (card.classes and card.classes.names) != (self.card.classes and self.card.classes.names):
             weights = {n: x for n, x in weights.items() if not n.startswith("classifier/")}
+        before, now = card.recipe.max_disparity, self.recipe.max_disparity
+        if card.recipe.depth and self.recipe.depth and before != now:
+            # A head gives a share of the maximum, so it would now give other depths.
+            weights = {n: x for n, x in weights.items() if not re.match(r"disparity\d*_head/", n)}
+            log.info(
+                f"--init_from has --max_disparity={before:g}, and this run {now:g}, so the "
+                f"disparity head starts afresh. Pass --max_disparity={before:g} to keep it."
+            )
         fresh = dict.fromkeys(n.rpartition("/")[0] for n in load_matching(self.network, weights))
         if any(name.startswith("encoder/") for name in fresh):
             raise UserError(
