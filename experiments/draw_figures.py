@@ -21,6 +21,7 @@ from mtdepth.errors import UserError
 from mtdepth.evaluation.frames import Frame
 from mtdepth.images import find_files
 from mtdepth.inference.model import Model
+from mtdepth.outputs import OutputFolder
 
 CAPTIONS = {
     "3": "Pseudo-labels (model-labelled)",
@@ -45,17 +46,23 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def main(flags: absl_flags.FlagValues) -> None:
+    if not flags.figures:
+        raise UserError("--figures is empty. Name some, or leave it out to draw them all.")
     for number in flags.figures:
         needed = {"5": "kitti2015", "7": "kitti2015", "8": "other_images", "9": "kitti2015"}
         if number not in CAPTIONS:
             raise UserError(f"--figures has no {number!r}. Choose from: {', '.join(CAPTIONS)}.")
         if number in needed and not flags[needed[number]].value:
             raise UserError(f"Figure {number} needs --{needed[number]}. Give it, or set --figures.")
+    names = {number: f"figure{number}.png" for number in flags.figures}
+    outputs = OutputFolder(flags.out, "draw_figures")
+    outputs.claim(names.values())
     drawings = Drawings(flags)
-    for number in flags.figures:
-        path = flags.out / f"figure{number}.png"
-        panels.save_grid(path, CAPTIONS[number], list(getattr(drawings, f"figure{number}")()))
-        print(f"Wrote {path}.")
+    for number, name in names.items():
+        rows = list(getattr(drawings, f"figure{number}")())
+        with outputs.write(name) as partial:
+            panels.save_grid(partial, CAPTIONS[number], rows)
+        print(f"Wrote {flags.out / name}.")
 
 
 class Drawings:

@@ -69,5 +69,4 @@ def save_grid(path: Path, caption: str, rows: Sequence[Panels]) -> None:
             axis.imshow(picture, interpolation="antialiased")
             axis.set_axis_off()
             axis.set_title("" if index else title, fontsize=10)
-    path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=150)

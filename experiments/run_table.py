@@ -4,18 +4,19 @@ write Markdown, CSV and LaTeX. Flags after a bare -- go to every mtdepth train."
 from __future__ import annotations
 
 import gc
+import itertools
 import sys
-from pathlib import Path
 
 from absl import flags as absl_flags
 
 import mtdepth
-from experiments.tables import FOLDER, TABLES, Row, Scored, write_table
+from experiments.tables import FOLDER, SUFFIXES, TABLES, Row, Scored, write_table
 from mtdepth.cli.main import dispatch, run_script
 from mtdepth.cli.parsing import define_path
 from mtdepth.errors import UserError
 from mtdepth.evaluation.evaluate import open_benchmark
 from mtdepth.files import write_json
+from mtdepth.outputs import OutputFolder, inside
 
 ARGUMENTS = "[-- TRAIN_FLAG...]"
 
@@ -48,6 +49,12 @@ def main(flags: absl_flags.FlagValues, train_flags: list[str]) -> None:
     if flags.table == "4" and not flags.test_data:
         raise UserError("Table 4 is scored on KITTI 2015. Give its root as --test_data.")
     open_benchmark(table.benchmark, test_data, flags.test_list)[1].refuse_faults()
+    outputs = OutputFolder(flags.out, "run_table")
+    outputs.claim(f"table{flags.table}{suffix}" for suffix in SUFFIXES)
+    outputs.claim(
+        _score_name(row, seed, table.benchmark, cap)
+        for row, seed, cap in itertools.product(rows, seeds, table.caps_m)
+    )
 
     scored: dict[float, list[Scored]] = {cap: [] for cap in table.caps_m}
     for row in rows:
@@ -64,7 +71,8 @@ def main(flags: absl_flags.FlagValues, train_flags: list[str]) -> None:
                     list_name=flags.test_list,
                     max_depth_m=cap,
                 )
-                write_json(Path(run, f"{table.benchmark}_{cap:g}m.json"), result | {"model": run})
+                with outputs.write(_score_name(row, seed, table.benchmark, cap)) as partial:
+                    write_json(partial, result | {"model": run})
                 at_cap[-1][1].append(result)
     changes = f" Changed from the paper: {' '.join(train_flags)}." * bool(train_flags)
     caption = (
@@ -75,14 +83,18 @@ def main(flags: absl_flags.FlagValues, train_flags: list[str]) -> None:
     print(write_table(flags.out / f"table{flags.table}", caption, table.metrics, lines))
 
 
+def _score_name(row: Row, seed: str, benchmark: str, cap_m: float) -> str:
+    """Beside the run, as a run folder holds only what training writes."""
+    return f"{row.same_as or row.flags}/seed{seed}_{benchmark}_{cap_m:g}m.json"
+
+
 def _train(row: Row, seed: str, flags: absl_flags.FlagValues, train_flags: list[str]) -> str:
     def stage(name: str, run: str, *own: str) -> str:
-        out = (flags.out / run / f"seed{seed}").resolve()
+        out = inside(flags.out, f"{run}/seed{seed}").resolve()
         dispatch(
             [
                 "train",
                 f"--flagfile={FOLDER / name}.flags",
-                *train_flags,
                 *own,
                 f"--seed={seed}",
                 f"--out={out}",
@@ -94,10 +106,10 @@ def _train(row: Row, seed: str, flags: absl_flags.FlagValues, train_flags: list[
     start = []
     if row.pretraining:
         # Without a list, Cityscapes is train and train_extra: a --list for KITTI must not reach it.
-        own_list = ["--list="] * any(flag.startswith("--list=") for flag in train_flags)
-        first = stage(row.pretraining, row.pretraining, f"--data={flags.cityscapes}", *own_list)
+        shared = ["--list=" if flag.startswith("--list=") else flag for flag in train_flags]
+        first = stage(row.pretraining, row.pretraining, *shared, f"--data={flags.cityscapes}")
         start = [f"--init_from={first}"]
-    return stage(row.flags, row.same_as or row.flags, f"--data={flags.data}", *start)
+    return stage(row.flags, row.same_as or row.flags, *train_flags, f"--data={flags.data}", *start)
 
 
 if __name__ == "__main__":

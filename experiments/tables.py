@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from mtdepth.evaluation.summary import METRICS
+from mtdepth.outputs import OutputFolder
 
 FOLDER = Path(__file__).parent
+SUFFIXES = ".csv", ".tex", ".md"
 
 
 @dataclass(frozen=True)
@@ -94,22 +97,24 @@ def write_table(stem: Path, caption: str, metrics: Sequence[str], rows: Sequence
             record += [mean, spread]
             cells[-1].append(f"{mean:.3f}" + ("" if spread is None else f" ± {spread:.3f}"))
         records.append([*record, len(results), results[0]["frames"]])
-    with stem.with_suffix(".csv").open("w", newline="", encoding="utf-8") as file:
-        pairs = [column for name in metrics for column in (name, f"{name}_std")]
-        csv.writer(file).writerows([[*heads, *pairs, "seeds", "frames"], *records])
+    sheet = io.StringIO()
+    pairs = [column for name in metrics for column in (name, f"{name}_std")]
+    csv.writer(sheet).writerows([[*heads, *pairs, "seeds", "frames"], *records])
 
     lines = [[*heads, *metrics], *cells]
     body = " \\\\\n".join(" & ".join(map(_latex, line)) for line in lines)
-    stem.with_suffix(".tex").write_text(
+    latex = (
         f"\\begin{{table}}\n\\caption{{{_latex(caption)}}}\n"
         f"\\begin{{tabular}}{{l{'r' * (len(metrics) + 1)}}}\n{body}\n"
-        "\\end{tabular}\n\\end{table}\n",
-        encoding="utf-8",
+        "\\end{tabular}\n\\end{table}\n"
     )
     lines.insert(1, ["---"] * len(lines[0]))
     escaped = "".join(f"\\{c}" if c in "\\`*_<>[]|&" else c for c in caption)
     markdown = "\n".join([escaped, "", *(f"| {' | '.join(line)} |" for line in lines), ""])
-    stem.with_suffix(".md").write_text(markdown, encoding="utf-8")
+    outputs = OutputFolder(stem.parent, "run_table")
+    for suffix, text in zip(SUFFIXES, (sheet.getvalue(), latex, markdown), strict=True):
+        with outputs.write(stem.name + suffix) as partial:
+            partial.write_bytes(text.encode())
     return markdown
 
 

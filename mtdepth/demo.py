@@ -9,17 +9,21 @@ from typing import Any
 import numpy as np
 
 from mtdepth.data.synthetic import write_street
+from mtdepth.errors import UserError
 from mtdepth.evaluation.evaluate import evaluate
-from mtdepth.files import StrPath, atomic, require_new, write_json
+from mtdepth.files import StrPath, write_json
 from mtdepth.images import find_files, read_depth, read_image, write_image
 from mtdepth.inference.export import export
 from mtdepth.inference.model import Model, load
 from mtdepth.inference.preview import color_disparity
+from mtdepth.outputs import OutputFolder, inside
+from mtdepth.ownership import untouched_json
 from mtdepth.recipes import get_recipe
 from mtdepth.training.train import train
 
 log = logging.getLogger(__name__)
 
+RESULTS = "demo.json", "demo.png", "saved_model"
 SEEDS = {"train": range(160), "test": range(1000, 1020)}
 RECIPE = get_recipe(
     "fast", height=64, width=192, channels=0.5, semantic_weight=0.5, encoder_rate_factor=1.0
@@ -31,25 +35,39 @@ def demo(out: StrPath, steps: int) -> dict[str, Any]:
 
     Called again, it goes on from what is there.
     """
-    folder = Path(out)
-    if not (folder / "demo.json").exists():
-        require_new(folder)
-        write_json(folder / "demo.json", {})
+    folder, outputs = Path(out), _claim(out)
     for name, seeds in SEEDS.items():
         if not (folder / name).exists():
             log.info("Rendering %d streets to %s.", len(seeds), folder / name)
-            with atomic(folder / name) as partial:
+            with outputs.write(name) as partial:
                 write_street(partial, seeds)
     run = train(folder / "train", folder / "run", RECIPE, steps=steps, encoder_weights="random")
     model = load(run)
     truths = [read_depth(path) for path in find_files(folder / "test" / "depth")]
     result = evaluate("stereo", folder / "test", model=model)
     result["constant_abs_rel"] = best_constant_abs_rel(truths, result["max_depth_m"])
-    write_json(folder / "demo.json", result)
-    write_image(folder / "demo.png", _picture(model, folder / "test", truths[:3]))
-    if not (folder / "saved_model").exists():
-        export(run, folder / "saved_model")
+    with outputs.write("demo.json") as partial:
+        write_json(partial, result)
+    with outputs.write("demo.png") as partial:
+        write_image(partial, _picture(model, folder / "test", truths[:3]))
+    with outputs.write("saved_model") as partial:
+        export(run, partial)
     return result
+
+
+def _claim(out: StrPath) -> OutputFolder:
+    """A new folder, or an earlier demo's."""
+    outputs = OutputFolder(out, "demo")
+    if not (any(outputs.history()) or outputs.is_empty()):
+        # Version 0.2.0 kept no ledger. Its demo.json was empty until the scores were known.
+        earlier = untouched_json(outputs.path / "demo.json")
+        if earlier is None or (earlier and "constant_abs_rel" not in earlier):
+            raise UserError(f"{out} already exists, and is not a demo's. Choose another --out.")
+        results = RESULTS if earlier else RESULTS[:1]
+        outputs.adopt(name for name in results if (outputs.path / name).exists())
+    outputs.claim(RESULTS)
+    inside(out, "run")
+    return outputs
 
 
 def best_constant_abs_rel(truths: list[np.ndarray], max_depth_m: float) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from mtdepth.errors import UserError
 
 FORMAT_VERSION = 1
 PARTIAL = ".partial-"
+DIGEST_LENGTH = 20
 
 StrPath = str | os.PathLike[str]
 
@@ -62,13 +64,16 @@ def parse_json(text: str, source: object) -> dict[str, Any]:
         raise UserError(f"{source} is not valid JSON ({error}). Correct it there.") from error
     if not isinstance(values, dict):
         raise UserError(f"{source} must hold one JSON object, {{...}}. Correct the file.")
-    version = values.pop("format_version", 1)
+    check_version(values.pop("format_version", 1), source)
+    return values
+
+
+def check_version(version: object, source: object) -> None:
     if str(version) not in (f"{FORMAT_VERSION}", f"{FORMAT_VERSION}.0"):
         raise UserError(
             f"{source} has format version {version!r}, and this mtdepth reads version "
             f"{FORMAT_VERSION}. Upgrade mtdepth."
         )
-    return values
 
 
 def json_text(values: dict[str, Any]) -> str:
@@ -88,23 +93,67 @@ def atomic(path: Path) -> Iterator[Path]:
     It becomes `path` when the block ends, and is removed if the block fails. A file replaces a
     file; a folder replaces only an empty folder.
     """
-    path = path.resolve()
+    path = Path(os.path.realpath(path))
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL}{uuid4().hex[:12]}{path.suffix}")
+    partial = _partial_name(path)
     try:
         yield partial
+        if path.is_dir():
+            remove_partials(path)
         partial.replace(path)
     except BaseException:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        partial.unlink(missing_ok=True)
+        remove(partial)
         raise
 
 
+def _partial_name(path: Path) -> Path:
+    return path.with_name(f"{PARTIAL}{uuid4().hex[:12]}{path.suffix}")
+
+
+def remove(path: Path) -> None:
+    """Delete a file, a link or a folder, if it is there. No half of a folder keeps its name."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path.rename(_partial_name(path)))
+    else:
+        path.unlink(missing_ok=True)
+
+
+def remove_partials(folder: Path) -> None:
+    """Delete what killed processes were writing in a folder that no other process is using."""
+    for leftover in list(folder.glob(f"{PARTIAL}*")):
+        remove(leftover)
+
+
 def require_new(path: Path, flag: str = "--out") -> None:
-    """Refuse a destination that already holds something."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+    """Refuse a destination that already holds something, other than a killed process's leavings."""
+    if path.is_dir() and all(held.name.startswith(PARTIAL) for held in path.iterdir()):
+        return
+    if os.path.lexists(path):
         raise UserError(f"{path} already exists. Choose another {flag}, or remove it first.")
+
+
+def content_digest(path: Path, length: int | None = None) -> str:
+    """A name for a file's bytes, or its first `length`, or for all the files in a folder."""
+    if path.is_dir():
+        return value_digest({part.name: content_digest(part) for part in sorted(path.iterdir())})
+    digest = hashlib.sha256()
+    with path.open("rb", buffering=0) as file:
+        remaining = os.fstat(file.fileno()).st_size if length is None else length
+        while chunk := file.read(min(remaining, 2**20)):
+            digest.update(chunk)
+            remaining -= len(chunk)
+    return digest.hexdigest()[:DIGEST_LENGTH]
+
+
+def value_digest(value: object) -> str:
+    """A name for anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:DIGEST_LENGTH]
+
+
+def file_stamp(path: StrPath) -> tuple[int, ...]:
+    """What changes whenever a file is written or replaced, even if its times are set back."""
+    status = os.stat(path)  # noqa: PTH116
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def cache_folder() -> Path:

@@ -11,16 +11,17 @@ from typing import Any
 import filelock
 import numpy as np
 
-from mtdepth import limits, tensorfile
+from mtdepth import limits, outputs, places, tensorfile
 from mtdepth.camera import Camera
 from mtdepth.card import ModelCard
 from mtdepth.errors import UserError
-from mtdepth.files import PARTIAL, StrPath, read_json, write_json
+from mtdepth.files import PARTIAL, StrPath, read_json, remove_partials, write_json
 from mtdepth.runtime import import_tensorflow
 
 log = logging.getLogger(__name__)
 
 KEPT_CHECKPOINTS = 2
+_DESCRIPTIONS = "recipe.json", "frames.json", "calibration.json", "classes.json", "status.json"
 
 
 class RunFolder:
@@ -32,11 +33,14 @@ class RunFolder:
         self._checkpoints = self.path / "checkpoints"
 
     def exists(self) -> bool:
-        return (self.path / "recipe.json").is_file()
+        return places.is_run(self.path)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Hold the folder for one training process. The system frees it if the process dies."""
+        outputs.check_place(self.path, may_be="run")
+        for name in (*_DESCRIPTIONS, "checkpoints", "logs", ".lock"):
+            outputs.inside(self.path, name)
         others = (p for p in self.path.glob("*") if not p.name.startswith((".lock", PARTIAL)))
         if self.path.is_file() or (not self.exists() and any(others)):
             raise UserError(f"--out: {self.path} exists and is not a run. Choose a new folder.")
@@ -50,9 +54,10 @@ class RunFolder:
                 f"Another process is training in {self.path}. Stop it, or choose another --out."
             ) from error
         try:
-            for leftover in self.path.rglob(".*"):  # what a killed process was writing
-                if leftover.name.startswith((PARTIAL, ".tmp")):
-                    leftover.unlink()
+            remove_partials(self.path)
+            remove_partials(self._checkpoints)
+            for leftover in self._checkpoints.glob(".tmp??????"):  # safetensors' own
+                leftover.unlink()
             yield
         finally:
             lock.release()
@@ -95,11 +100,11 @@ class RunFolder:
 
     def checkpoints(self) -> list[Path]:
         """Newest first."""
-        return sorted(self._checkpoints.glob("step-*.safetensors"), reverse=True)
+        return sorted(self._checkpoints.glob(f"step-{'[0-9]' * 10}.safetensors"), reverse=True)
 
     def save(self, arrays: Mapping[str, np.ndarray], state: dict[str, Any]) -> None:
         """Write a checkpoint. Older ones go only once it is safely on disk."""
-        path = self._checkpoints / f"step-{state['step']:010d}.safetensors"
+        path = outputs.inside(self.path, f"checkpoints/step-{state['step']:010d}.safetensors")
         tensorfile.save(path, arrays, state, durable=True)
         earlier = [old for old in self.checkpoints() if old <= path]
         for old in set(self.checkpoints()) - set(earlier[:KEPT_CHECKPOINTS]):

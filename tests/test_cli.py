@@ -1,9 +1,12 @@
+import signal
 import subprocess
 import sys
 import zipfile
 
 import pytest
+from absl import flags as absl_flags
 
+from mtdepth.cli import parsing, predict
 from mtdepth.cli.main import COMMANDS
 from tests.support import MTDEPTH, ROOT, TINY, python, read
 
@@ -35,6 +38,14 @@ def test_help_lists_a_commands_own_flags_without_tensorflow():
         (["predict", "--model=m.onnx", "--out=o", "a.png"], "does not exist"),
         (["evaluate", "--benchmark=eigen", "--data=."], "--model or --predictions"),
         (["export", "--model=.", "--out=o", "--format=zip"], "--format must be"),
+        (["export", "--model=.", "--out=w.keras"], "ends in .keras"),
+        (["export", "--model=.", "--out=w.onnx", "--format=litert"], "not the suffix of litert"),
+        (["export", "--model=.", "--out=w.h5", "--format=saved_model"], "ends in .h5"),
+        (["export", "--model=.", "--out=depth-1.2"], "not a run folder"),
+        (["check", "--data=a", "--data", "b"], "--data twice, as 'a' and 'b'"),
+        (["check", "--data=a", "-all", "--noall"], "--all twice"),
+        (["predict", "--focal_px=700", "--focal_px=710"], "--focal_px twice"),
+        (["download", "kitti", "--drives=a", "--drives="], "once with no value"),
     ],
 )
 def test_a_mistake_gets_one_message_and_leaves_nothing(
@@ -70,6 +81,32 @@ def test_flag_files_read_as_people_save_them(cli, run, street, tmp_path):
     assert "holds no flags" in cli.refused("train", flagfile=tmp_path / "all.flags")
     (tmp_path / "all.flags").write_text("--steps=3\nheight=64")
     assert "line 2" in cli.refused("train", flagfile=tmp_path / "all.flags")
+
+
+def test_lists_add_up_and_the_command_line_overrides_a_flag_file_on_either_side(tmp_path):
+    (tmp_path / "f").write_text("--model=filed\n--out=filed\n--outputs=cloud\n--rectified")
+    flags = absl_flags.FlagValues()
+    predict.define(flags)
+    arguments = ["--model", "typed", "a.png", "--outputs=depth", "--flagfile", f"{tmp_path}/f"]
+    arguments += ["--outputs=npy,depth", "--norectified", "--model=./typed", "--", "--out=b.png"]
+    assert parsing.parse(flags, arguments, "predict") == ["a.png", "--out=b.png"]
+    assert (flags.model.name, flags.out.name, flags.rectified) == ("typed", "filed", False)
+    assert flags.outputs == ["depth", "npy"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_nothing_half_written(tmp_path, number):
+    code = (
+        "import signal, sys, mtdepth.demo as demo, mtdepth.cli.main as cli\n"
+        "def render(folder, seeds):\n"
+        "    folder.mkdir()\n"
+        f"    signal.raise_signal({int(number)})\n"
+        "demo.write_street = render\n"
+        f"signal.signal({int(number)}, signal.SIG_DFL)\n"
+        "print(cli.main(['demo', '--out=.']))"
+    )
+    assert int(python(code, cwd=tmp_path)) == 128 + number
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_built_wheel_runs_outside_the_checkout(tmp_path, street):

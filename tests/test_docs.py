@@ -27,6 +27,7 @@ from mtdepth.images import read_depth, read_image, write_image
 from mtdepth.video import video_writer
 from tests import layouts
 from tests.data.mirror import serve
+from tests.flags import last_wins
 from tests.support import ROOT, SIZE, TINY, read
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -55,7 +56,7 @@ class Reader:
 
     def mtdepth(self, arguments, added):
         more = added.get(arguments[0], [])
-        self.cli(*arguments, *(more(arguments) if callable(more) else more))
+        self.cli(*last_wins(*arguments, *(more(arguments) if callable(more) else more)))
 
     def python(self, arguments, added):
         _, module, *flags = arguments
@@ -197,7 +198,7 @@ def test_the_evaluation_and_inference_pages(reader, run, kitti, unseen):
     write_image(Path("frames/street.png"), read_image(unseen / "left/000100.png"))
     reader.follow("evaluation")
     reader.follow("inference")
-    assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").iterdir())) == 6
+    assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").glob("[!.]*"))) == 6
 
 
 @pytest.mark.usefixtures("eager")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from pathlib import Path
+from uuid import uuid4
 
 from absl import flags as absl_flags
 
@@ -22,14 +23,18 @@ def main(flags: absl_flags.FlagValues) -> None:
     from mtdepth.data.datasets import open_dataset
     from mtdepth.data.report import check
     from mtdepth.images import write_image
+    from mtdepth.outputs import Inputs, OutputFile
 
     if flags.out and flags.out.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise UserError(f"--out is {flags.out}. Give a file name that ends in .jpg or .png.")
-    report = check(open_dataset(flags.data, flags.list, flags.labels), flags.all)
+    dataset = open_dataset(flags.data, flags.list, flags.labels)
+    sheet = flags.out or Path(tempfile.gettempdir(), f"mtdepth-sheet-{uuid4().hex[:12]}.jpg")
+    output = OutputFile(sheet, "--out", "contact sheet", Inputs(flags.list, dataset=dataset))
+    report = check(dataset, flags.all)
     print("\n".join(report.lines))
     if report.sheet is not None:
-        sheet = flags.out or Path(tempfile.mkdtemp(prefix="mtdepth-"), "contact-sheet.jpg")
-        write_image(sheet, report.sheet)
+        with output.write() as partial:
+            write_image(partial, report.sheet)
         print(f"Contact sheet: {sheet}")
     report.dataset.refuse_faults()
     print("No faults found.")

@@ -24,9 +24,5 @@ def define(flags: absl_flags.FlagValues) -> None:
 def main(flags: absl_flags.FlagValues) -> None:
     from mtdepth.evaluation.evaluate import evaluate
     from mtdepth.evaluation.summary import summary
-    from mtdepth.files import write_json
 
-    result = evaluate(**{name: value for name, value in keywords(flags).items() if name != "json"})
-    if flags.json:
-        write_json(flags.json, result)
-    print(summary(result))
+    print(summary(evaluate(**keywords(flags))))

@@ -17,7 +17,7 @@ from types import ModuleType
 from absl import flags as absl_flags
 
 from mtdepth import __version__
-from mtdepth.cli import parsing
+from mtdepth.cli import parsing, signals
 from mtdepth.errors import UserError
 
 COMMANDS = {
@@ -89,7 +89,8 @@ def _reported(action: Callable[[], None]) -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     try:
-        action()
+        with signals.as_exceptions():
+            action()
         sys.stdout.flush()
     except BrokenPipeError:  # whatever read the output, such as head, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -105,5 +106,5 @@ def _reported(action: Callable[[], None]) -> int:
         return 1
     except KeyboardInterrupt as interruption:
         log.error("%s", str(interruption) or "Interrupted.")
-        return INTERRUPTED
+        return interruption.status if isinstance(interruption, signals.Terminated) else INTERRUPTED
     return 0

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import flags as absl_flags
 
+from mtdepth.cli import repeats
 from mtdepth.errors import UserError
 from mtdepth.files import read_text
 
@@ -57,9 +58,10 @@ class _PathParser(absl_flags.ArgumentParser):
 
 
 def parse(flags: absl_flags.FlagValues, argv: Sequence[str], program: str) -> list[str]:
-    """Fill `flags` from a command line, later values winning. Returns the other arguments."""
+    """Fill `flags` from a command line. Returns the other arguments."""
+    values, others = _gather(flags, argv, ())
     try:
-        return flags([program, *_expand(argv, ())])[1:]
+        return flags([program, *(f"--{name}={values[name]}" for name in values), *others])[1:]
     except absl_flags.Error as error:
         message = re.sub(
             r"flag --(\w+)=None: Flag .* other than None", r"--\1 is required", str(error)
@@ -86,20 +88,63 @@ def describe(flags: absl_flags.FlagValues) -> str:
     return "\n".join([*blocks, "  --flagfile\n      Read more flags from a file, one a line."])
 
 
-def _expand(argv: Sequence[str], parents: tuple[Path, ...]) -> list[str]:
-    """Replace each --flagfile by its lines. One inside a flag file is relative to that file."""
-    expanded, remaining = [], iter(argv)
+def _gather(
+    flags: absl_flags.FlagValues, argv: Sequence[str], files: tuple[Path, ...]
+) -> tuple[dict[str, str], list[str]]:
+    """Each flag's one value, and the arguments that are left for absl to judge.
+
+    `argv` is the command line, or the lines of the last of `files`. Its own flags override those
+    of the flag files that it names, and of those a later one overrides an earlier.
+    """
+    own: dict[str, str] = {}
+    included: dict[str, str] = {}
+    others: list[str] = []
+    place = files[-1] if files else "The command line"
+    remaining = iter(argv)
     for argument in remaining:
-        name, equals, value = argument.partition("=")
-        if name != "--flagfile":
-            expanded.append(argument)
-            continue
-        path = Path(value if equals else next(remaining, "")).expanduser()
-        path = parents[-1].parent / path if parents else path
-        if path.resolve() in parents:
-            raise UserError(f"The flag file {path} includes itself. Remove that line.")
-        expanded += _expand(_flag_lines(path), (*parents, path.resolve()))
-    return expanded
+        if argument == "--":
+            others += [argument, *remaining]
+            break
+        name, value = _name_and_value(flags, argument, remaining)
+        if value is None:
+            others.append(argument)
+        elif name == "flagfile":
+            path = _flag_file(value, files)
+            values, unknown = _gather(flags, _flag_lines(path), (*files, path.resolve()))
+            included |= values
+            others += unknown
+        elif name in own:
+            own[name] = repeats.merged(flags[name], own[name], value, place)
+        else:
+            own[name] = value
+    return included | own, others
+
+
+def _name_and_value(
+    flags: absl_flags.FlagValues, argument: str, remaining: Iterator[str]
+) -> tuple[str, str | None]:
+    """A flag in any of absl's spellings. The value is None for anything else."""
+    name, equals, value = argument.lstrip("-").partition("=")
+    if not argument.startswith("-"):
+        return name, None
+    if name in flags or name == "flagfile":
+        if equals:
+            return name, value
+        is_switch = name in flags and flags[name].boolean
+        return name, "true" if is_switch else next(remaining, None)
+    switch = name.removeprefix("no")
+    if switch in flags and flags[switch].boolean and not equals:
+        return switch, "false"
+    return name, None
+
+
+def _flag_file(name: str, parents: tuple[Path, ...]) -> Path:
+    """One that a flag file names is relative to that file."""
+    path = Path(name).expanduser()
+    path = parents[-1].parent / path if parents else path
+    if path.resolve() in parents:
+        raise UserError(f"The flag file {path} includes itself. Remove that line.")
+    return path
 
 
 def _flag_lines(path: Path) -> list[str]:

@@ -20,20 +20,21 @@ def define(flags: absl_flags.FlagValues) -> None:
     text = (
         "F or FX,FY in the image's pixels, for a crop or a lens other than the training camera's."
     )
-    absl_flags.DEFINE_list("focal_px", None, text, flags)
+    absl_flags.DEFINE_string("focal_px", None, text, flags)
     text = "CX,CY in the image's pixels. By default the training camera's, or the image's centre."
-    absl_flags.DEFINE_list("principal_point", None, text, flags)
+    absl_flags.DEFINE_string("principal_point", None, text, flags)
     define_frame_kind(flags)
 
 
 def _pair(flags: absl_flags.FlagValues, name: str, form: str) -> tuple[float, float] | None:
-    words = flags[name].value
-    if words is None:
+    text = flags[name].value
+    if text is None:
         return None
+    words = text.split(",")
     try:
         first, second = map(float, words * 2 if len(words) == 1 and name == "focal_px" else words)
     except ValueError as error:
-        raise UserError(f"--{name} is {','.join(words)!r}. Give {form} in pixels.") from error
+        raise UserError(f"--{name} is {text!r}. Give {form} in pixels.") from error
     return first, second
 
 

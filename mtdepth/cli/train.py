@@ -21,8 +21,9 @@ def define(flags: absl_flags.FlagValues) -> None:
     define_path(flags, "init_from", "Start from the weights of this run folder or SavedModel.")
     text = "A .safetensors file in place of the hub's, or 'random' to train from scratch."
     absl_flags.DEFINE_string("encoder_weights", None, text, flags)
-    absl_flags.DEFINE_enum("precision", "auto", PRECISIONS, "Of the network's arithmetic.", flags)
-    absl_flags.DEFINE_bool("skip_bad", False, "Leave bad samples out instead of refusing.", flags)
+    text = "Of the network's arithmetic. Default: auto, or the run's own when resuming."
+    absl_flags.DEFINE_enum("precision", None, PRECISIONS, text, flags)
+    absl_flags.DEFINE_bool("skip_bad", None, "Leave bad samples out instead of refusing.", flags)
     text = "Time between checkpoints. By default 30 to 600, so that saving takes 1% of the time."
     absl_flags.DEFINE_float("checkpoint_seconds", None, text, 0, flag_values=flags)
     definers = {"bool": "DEFINE_bool", "int": "DEFINE_integer", "float": "DEFINE_float"}

@@ -6,34 +6,46 @@ import contextlib
 import hashlib
 import logging
 import os
+import re
 import shutil
 import threading
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+import PIL
 
-from mtdepth import __version__, tensorfile
+from mtdepth import tensorfile
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath, cache_folder
+from mtdepth.files import PARTIAL, StrPath, cache_folder, content_digest, file_stamp, value_digest
 
 log = logging.getLogger(__name__)
 
 DEFAULT_CAP_GB = 64.0
 KEEP_FREE_BYTES = 4 * 10**9  # the disk's last space belongs to checkpoints
+ABANDONED_AFTER_S = 3600  # a partial entry of that age is a killed process's
 
 Entry = tuple[dict[str, np.ndarray], Any]
 
 
+def _code_version() -> str:
+    """It changes with any source file of mtdepth, and with the libraries that decode and match."""
+    sources = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
+    libraries = cv2.__version__, np.__version__, PIL.__version__
+    return value_digest([libraries, [content_digest(source) for source in sources]])
+
+
+CODE_VERSION = _code_version()  # taken now, while the files are those that were imported
+
+
 def cache_key(settings: object, *sources: StrPath | None) -> str:
-    """A name that changes with `settings` and whenever one of the files is written or replaced."""
-    stamps = [
-        status and (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        for status in (None if source is None else os.stat(source) for source in sources)  # noqa: PTH116
-    ]
+    """A name that changes with `settings`, with the code, and whenever a source is written."""
+    stamps = [None if source is None else file_stamp(source) for source in sources]
     names = [source and os.path.abspath(source) for source in sources]  # noqa: PTH100
-    return hashlib.sha256(repr((__version__, settings, names, stamps)).encode()).hexdigest()[:32]
+    return hashlib.sha256(repr((CODE_VERSION, settings, names, stamps)).encode()).hexdigest()[:32]
 
 
 class Cache:
@@ -75,7 +87,7 @@ class Cache:
                 self._room = self._survey()
             while self._room < size and self._oldest_last:
                 _, freed, name = self._oldest_last.pop()
-                Path(self.folder, name).unlink(missing_ok=True)
+                _evict(self.folder / name)
                 self._room += freed
             if self._room < size:
                 raise OSError("the disk or the cap, MTDEPTH_CACHE_GB, is reached")
@@ -86,10 +98,27 @@ class Cache:
         entries = []
         for entry in os.scandir(self.folder):
             with contextlib.suppress(FileNotFoundError):  # another process evicted it
-                entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
+                if _may_be_ours(entry):
+                    entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
         self._oldest_last = sorted((e for e in entries if e[2] not in self._keep), reverse=True)
         free = shutil.disk_usage(self.folder).free - KEEP_FREE_BYTES
         return min(self._cap - sum(size for _, size, _ in entries), free)
+
+
+def _may_be_ours(entry: os.DirEntry[str]) -> bool:
+    if not entry.is_file(follow_symlinks=False):
+        return False
+    if entry.name.startswith(PARTIAL):
+        return time.time() - entry.stat().st_mtime > ABANDONED_AFTER_S
+    return bool(re.fullmatch("[0-9a-f]{32}", entry.name))
+
+
+def _evict(path: Path) -> None:
+    """Delete an entry. Other programs name files by digests too, so its header must be ours."""
+    with contextlib.suppress(tensorfile.DamagedFile):
+        if not path.name.startswith(PARTIAL):
+            tensorfile.load(path, None)
+        path.unlink(missing_ok=True)
 
 
 def _cap_bytes() -> float:

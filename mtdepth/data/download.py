@@ -6,7 +6,6 @@ import collections
 import difflib
 import logging
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -14,10 +13,11 @@ from typing import NamedTuple
 import filelock
 from tqdm import tqdm
 
+from mtdepth import outputs
 from mtdepth.data import archives, transfer
 from mtdepth.data.published import load_list, split_lists
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import PARTIAL, StrPath
+from mtdepth.files import PARTIAL, StrPath, remove_partials
 from mtdepth.parallel import thread_map
 
 log = logging.getLogger(__name__)
@@ -42,11 +42,13 @@ def download_kitti(
     What is already there is never changed, and an interrupted call is continued by the next.
     """
     root = Path(out)
+    outputs.check_place(root)
+    lock = outputs.inside(root, f"{_STAGING}/lock")
     images = _images_by_drive(split, mirror)
     folders = sorted({_find_drive(name, list(images), split) for name in drives} or images)
-    (root / _STAGING).mkdir(parents=True, exist_ok=True)
+    lock.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with filelock.FileLock(root / _STAGING / "lock", blocking=False):
+        with filelock.FileLock(lock, blocking=False):
             _fetch(_missing_archives(root, folders, (mirror or KITTI_URL).rstrip("/")), root)
     except filelock.Timeout as error:
         raise UserError(f"Another download into {root} is running. Wait for it to end.") from error
@@ -99,12 +101,13 @@ def _missing_archives(root: Path, folders: list[str], base_url: str) -> list[_Ar
     contents = {f"{day}_calib.zip": [f"{day}/{name}" for name in _CALIBRATION] for day in days}
     contents |= {f"{_drive_name(folder)}/{Path(folder).name}.zip": [folder] for folder in folders}
     for day in days:
-        for leftover in (root / day).glob(f"{PARTIAL}*/"):  # from an unpacking that was killed
-            shutil.rmtree(leftover)
+        remove_partials(root / day)
     missing = []
     for address, targets in contents.items():
-        path = root / _STAGING / Path(address).name
+        path = outputs.inside(root, f"{_STAGING}/{Path(address).name}")
         if lacking := [target for target in targets if not _is_there(root / target)]:
+            for target in lacking:
+                outputs.inside(root, target)
             missing.append(_Archive(f"{base_url}/{address}", path, lacking))
         else:
             path.unlink(missing_ok=True)
@@ -112,7 +115,9 @@ def _missing_archives(root: Path, folders: list[str], base_url: str) -> list[_Ar
 
 
 def _is_there(path: Path) -> bool:
-    return any(path.iterdir()) if path.is_dir() else path.exists()
+    if path.is_dir():
+        return any(not held.name.startswith(PARTIAL) for held in path.iterdir())
+    return path.exists()
 
 
 def _fetch(missing: list[_Archive], root: Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -63,6 +64,19 @@ def parse_list(text: str, source: object) -> list[Entry]:
     if not entries:
         raise UserError(f"{source} lists no images. Give a list with one stereo pair a line.")
     return entries
+
+
+def relative_name(name: str, root: Path) -> str:
+    """A listed path as a plain one relative to `root`. One that lies elsewhere stays as it is."""
+    if not os.path.isabs(name) and ".." not in name:  # noqa: PTH117
+        return name
+    path = root / name
+    spellings = Path(os.path.abspath(path)), path.parent.resolve() / path.name  # noqa: PTH100
+    for spelling in spellings:
+        for folder in Path(os.path.abspath(root)), root.resolve():  # noqa: PTH100
+            if spelling.is_relative_to(folder) and spelling.parent.resolve() == spellings[1].parent:
+                return spelling.relative_to(folder).as_posix()
+    return name
 
 
 def _entry(line: str) -> Entry | None:

@@ -7,7 +7,7 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from mtdepth import limits
+from mtdepth import limits, outputs
 from mtdepth.data.lists import Entry, parse_list, read_list
 from mtdepth.errors import UserError
 from mtdepth.files import StrPath, atomic, cache_folder, read_text
@@ -120,9 +120,13 @@ def split_lists(split: str) -> list[str]:
 def download_lists(out: StrPath, split: str | None = None, mirror: str | None = None) -> None:
     """Leave a split's lists, or all, as NAME.txt in `out` and in the cache, where names resolve."""
     names = split_lists(split) if split else list(PUBLISHED)
-    for name in names:
-        path = Path(out, f"{name}.txt")
-        text = _read_copy(name, path) if path.exists() else _text(name, mirror)
+    outputs.check_place(out)
+    paths = {name: Path(out, f"{name}.txt") for name in names}
+    held = {name: _read_copy(name, path) for name, path in paths.items() if path.exists()}
+    for name in paths.keys() - held.keys():
+        outputs.inside(out, paths[name].name)
+    for name, path in paths.items():
+        text = held.get(name) or _text(name, mirror)
         for copy in path, _cached(name):
             if not copy.exists():
                 _write(copy, text)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,15 @@ from mtdepth.card import ModelCard
 from mtdepth.classes import IGNORE, ClassTable
 from mtdepth.data.datasets import Dataset, detect_layout, open_dataset
 from mtdepth.errors import UserError, first_few
-from mtdepth.evaluation import benchmarks
+from mtdepth.evaluation import benchmarks, saving
 from mtdepth.evaluation import predictions as sources
 from mtdepth.evaluation.benchmarks import BENCHMARKS, CROPS, MIN_DEPTH_M, Benchmark, Truth
 from mtdepth.evaluation.metrics import Confusion, d1_all, depth_metrics
 from mtdepth.evaluation.overlap import count_overlap
-from mtdepth.files import StrPath, atomic
+from mtdepth.files import StrPath
 from mtdepth.images import read_ids, resize_bilinear, resize_nearest
 from mtdepth.inference.model import Model, load
+from mtdepth.outputs import Inputs
 from mtdepth.parallel import thread_map
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,9 @@ def evaluate(
     flip: bool = False,
     allow_overlap: bool = False,
     save_predictions: StrPath | None = None,
+    json: StrPath | None = None,
 ) -> dict[str, Any]:
-    """Score a model, or saved predictions, on one of `BENCHMARKS`."""
+    """Score a model, or saved predictions, on one of `BENCHMARKS`. `json` saves the result."""
     if (model is None) == (predictions is None):
         raise UserError("Give either --model or --predictions, to say what to score.")
     if predictions and (flip or save_predictions):
@@ -55,6 +56,9 @@ def evaluate(
         raise UserError(f"--max_depth_m is {max_depth_m:g}. Give a depth in metres, such as 80.")
     protocol, dataset = open_benchmark(benchmark, data, list_name)
     crop_name, window = _crop(benchmark, protocol, crop)
+    model_path = None if model is None or isinstance(model, Model) else str(model)
+    inputs = Inputs(model_path, predictions, list_name, dataset=dataset)
+    result_file, predictions_file = saving.claim(json, save_predictions, inputs)
     loaded = model if model is None or isinstance(model, Model) else load(model)
     card = loaded.card if loaded else None
     depth_files, semantic = _truth_files(protocol, dataset, card)
@@ -88,7 +92,8 @@ def evaluate(
 
     scored, digests = [], []
     frames = len(dataset.samples)
-    with _saved(save_predictions, frames, loaded) as saved:
+    map_size = loaded.size if loaded else ()
+    with saving.array_on_disk(predictions_file, (frames, *map_size)) as saved:
         results = tqdm(
             thread_map(score, enumerate(stream)), "Scoring", frames, delay=2, disable=None
         )
@@ -109,14 +114,13 @@ def evaluate(
     result: dict[str, Any] = {"benchmark": benchmark, "frames": len(scored) or frames}
     result |= {name: float(np.mean([e[name] for e in scored])) for name in (scored or [()])[0]}
     if semantic and confusion.counts.any():
-        iou = {
-            f"iou_{semantic[0].names[i].replace(' ', '_')}": x for i, x in confusion.iou().items()
-        }
+        keys = _iou_keys(semantic[0].names)
+        iou = {keys[index]: value for index, value in confusion.iou().items()}
         result |= {"miou": confusion.mean_iou(), "classes_scored": len(iou), **iou}
-    return result | {
+    result |= {
         "data": str(data),
         "list": str(list_name or protocol.default_list or "all"),
-        "model": None if model is None or isinstance(model, Model) else str(model),
+        "model": model_path,
         "predictions": predictions and str(predictions),
         "recipe": card and card.recipe.name,
         "height": card and card.recipe.height,
@@ -130,6 +134,9 @@ def evaluate(
         "overlapping_frames": overlap,
         "mtdepth_version": __version__,
     }
+    if result_file:
+        result_file.write_json(result)
+    return result
 
 
 def open_benchmark(
@@ -228,13 +235,10 @@ def _depth_errors(
     return errors
 
 
-@contextlib.contextmanager
-def _saved(path: StrPath | None, frames: int, model: Model | None) -> Iterator[np.ndarray | None]:
-    """An array on disk for the predictions, which appears under `path` if scoring succeeds."""
-    if not (path and model):
-        yield None
-        return
-    with atomic(Path(path)) as partial:
-        maps = np.lib.format.open_memmap(partial, "w+", np.float32, (frames, *model.size))
-        yield maps
-        maps.flush()
+def _iou_keys(names: Sequence[str]) -> list[str]:
+    """Spaces become underscores, unless two classes would then share a key."""
+    joined = [name.replace(" ", "_") for name in names]
+    return [
+        f"iou_{key if joined.count(key) == 1 else name}"
+        for name, key in zip(names, joined, strict=True)
+    ]

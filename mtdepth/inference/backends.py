@@ -3,7 +3,10 @@ a SavedModel is rebuilt from its recipe and weights, and ONNX and LiteRT hold on
 
 from __future__ import annotations
 
+import functools
+import hashlib
 import logging
+import threading
 import zipfile
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,20 +16,22 @@ import numpy as np
 from mtdepth import limits
 from mtdepth.card import ModelCard
 from mtdepth.errors import UserError, import_extra
-from mtdepth.files import parse_json, read_json
+from mtdepth.files import content_digest, parse_json, read_json, value_digest
 from mtdepth.parallel import CORES
+from mtdepth.places import SAVED_MODEL_CARD
 from mtdepth.runs import RunFolder
 from mtdepth.runtime import import_tensorflow, quietly
 
 log = logging.getLogger(__name__)
 
 CARD_NAME = "mtdepth.json"  # a file in a SavedModel's assets.extra/, or a metadata key
-SAVED_MODEL_CARD = f"assets.extra/{CARD_NAME}"
 
 Arrays = dict[str, np.ndarray]
 
 
 class Backend(Protocol):
+    """A model that any number of threads may call at once."""
+
     card: ModelCard
     rectifies: bool  # whether its graph takes raw frames
 
@@ -46,6 +51,16 @@ def open_backend(path: Path) -> Backend:
     with path.open("rb") as file:
         is_litert = file.read(8)[4:] == b"TFL3"
     return LiteRTBackend(path) if is_litert else OnnxBackend(path)
+
+
+def fingerprint(backend: Backend) -> str:
+    """A name for what a model computes, the same wherever its files are."""
+    if isinstance(backend, _FileBackend):
+        return backend.digest
+    weights = hashlib.sha256()
+    for array in backend.network.get_weights() if hasattr(backend, "network") else ():
+        weights.update(np.ascontiguousarray(array).data)
+    return value_digest([backend.card.to_json(), weights.hexdigest()])
 
 
 def read_weights(path: Path) -> tuple[ModelCard, Arrays]:
@@ -100,8 +115,18 @@ def onnx_session(path: Path, gpu: bool = False) -> Any:
         ) from error
 
 
-class OnnxBackend:
+class _FileBackend:
     def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return content_digest(self._path)
+
+
+class OnnxBackend(_FileBackend):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
         self._session = onnx_session(path)
         text = self._session.get_modelmeta().custom_metadata_map.get(CARD_NAME)
         if text is None:
@@ -114,8 +139,10 @@ class OnnxBackend:
         return dict(zip(self._names, self._session.run(None, {"image": images}), strict=True))
 
 
-class LiteRTBackend:
+class LiteRTBackend(_FileBackend):
     def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self._lock = threading.Lock()  # an interpreter has one set of input and output buffers
         litert = import_extra("ai_edge_litert.interpreter", "litert")
         try:
             with zipfile.ZipFile(path) as appended, appended.open(CARD_NAME) as file:
@@ -130,4 +157,5 @@ class LiteRTBackend:
         self.rectifies = bool(self.card.unrectified)
 
     def __call__(self, images: np.ndarray) -> Arrays:
-        return self._run(image=images)
+        with self._lock:
+            return self._run(image=images)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,14 +11,21 @@ import numpy as np
 from mtdepth.camera import same_aspect
 from mtdepth.card import ModelCard
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath, atomic, require_new
+from mtdepth.files import StrPath, atomic
 from mtdepth.images import resize_bilinear
 from mtdepth.inference.backends import Arrays, read_weights
 from mtdepth.inference.model import Model
+from mtdepth.outputs import check_new
 from mtdepth.runtime import import_tensorflow
 
 FORMATS = ("saved_model", "onnx", "litert")
-_BY_SUFFIX = {".onnx": "onnx", ".tflite": "litert", ".litert": "litert"}
+_BY_SUFFIX = {
+    ".onnx": "onnx",
+    ".tflite": "litert",
+    ".litert": "litert",
+    ".savedmodel": "saved_model",
+    ".saved_model": "saved_model",
+}
 TOLERANCE = {False: 1e-3, True: 1e-2}  # median relative depth, with float16 weights or not
 LABEL_AGREEMENT = 0.97
 
@@ -36,14 +44,12 @@ def export(
     takes raw frames. `float16` halves a LiteRT or ONNX file by rounding its weights.
     """
     path = Path(out)
-    format = format or _BY_SUFFIX.get(path.suffix.lower(), "saved_model")
-    if format not in FORMATS:
-        raise UserError(f"--format must be one of {', '.join(FORMATS)}, not {format!r}.")
+    format = _format_of(path, format)
     if float16 and format == "saved_model":
         raise UserError(
             "--float16 is for --format=litert or onnx. Drop it, or choose one of those."
         )
-    require_new(path)
+    check_new(path)
     if path.is_dir() and format != "saved_model":
         raise UserError(f"--out: {path} is a folder. Give the name of the file to write.")
     card, weights = read_weights(Path(model))
@@ -57,6 +63,21 @@ def export(
         run = formats.WRITERS[format](reference.network, card, partial, float16)
         probe = _probe(card)
         return _difference(reference, probe, run(probe), TOLERANCE[float16])
+
+
+def _format_of(path: Path, stated: str | None) -> str:
+    if stated and stated not in FORMATS:
+        raise UserError(f"--format must be one of {', '.join(FORMATS)}, not {stated!r}.")
+    suffix = path.suffix.lower()
+    if not re.fullmatch(r"\.(?!v\d+$)[a-z]\w*", suffix):  # none, or a version as in depth-1.2
+        return stated or "saved_model"
+    named = _BY_SUFFIX.get(suffix)
+    if named is None or (stated and stated != named):
+        raise UserError(
+            f"--out ends in {path.suffix}, which is not the suffix of {stated or 'any format'}. "
+            "End it in .onnx for onnx or .tflite for litert; a saved_model is a folder, with none."
+        )
+    return named
 
 
 def _frame_kind(card: ModelCard, stated: bool | None) -> bool | None:

@@ -15,16 +15,11 @@ import tensorflow as tf
 from mtdepth.card import ModelCard
 from mtdepth.errors import import_extra
 from mtdepth.files import json_text, write_json
-from mtdepth.inference.backends import (
-    CARD_NAME,
-    SAVED_MODEL_CARD,
-    Arrays,
-    LiteRTBackend,
-    OnnxBackend,
-)
+from mtdepth.inference.backends import CARD_NAME, Arrays, LiteRTBackend, OnnxBackend
 from mtdepth.inference.graph import IMAGE, serving_function
 from mtdepth.layers.compilation import tracing_for
 from mtdepth.models.network import named_weights
+from mtdepth.places import SAVED_MODEL_CARD
 from mtdepth.runtime import quietly
 
 ONNX_OPSET = 18

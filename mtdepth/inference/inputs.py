@@ -3,19 +3,38 @@
 from __future__ import annotations
 
 import collections
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtdepth.errors import UserError
+from mtdepth.errors import UserError, first_few
 from mtdepth.images import IMAGE_SUFFIXES, find_files
+from mtdepth.places import RESULT_ENDINGS
 from mtdepth.video import VIDEO_SUFFIXES
 
-_OUR_OWN = (".depth.png", ".labels.png", ".preview.jpg", ".preview.mp4")
+log = logging.getLogger(__name__)
+
+# Whatever a user would call a picture or a film is an input, so that it is read or reported.
+_VIDEOS = (
+    *VIDEO_SUFFIXES,
+    *(".3gp", ".asf", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".mjpeg", ".mjpg", ".mts"),
+    *(".mxf", ".ogv", ".ts", ".vob", ".wmv", ".y4m"),
+)
+_IMAGES = (
+    *IMAGE_SUFFIXES,
+    *(".apng", ".avif", ".exr", ".gif", ".hdr", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2"),
+    *(".jpe", ".jxl", ".mpo", ".pbm", ".pfm", ".pnm", ".psd", ".qoi", ".tga"),
+)
+CAMERA_RAW = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2")
 
 
-def output_stems(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
-    """Each image or video, and the path under `out` that its outputs' names begin with.
+def is_video(path: Path) -> bool:
+    return path.suffix.lower() in _VIDEOS
+
+
+def output_stems(inputs: Sequence[Path]) -> dict[Path, str]:
+    """Each image or video, and the path within `--out` that its outputs' names begin with.
 
     A folder's tree is mirrored, under the folder's own name if there are several inputs. Names
     that would collide keep their suffix, and if need be the folders that tell them apart.
@@ -30,8 +49,7 @@ def output_stems(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
         if not source.is_dir():
             relative.setdefault(source, Path(source.name))
             continue
-        files = find_files(source, IMAGE_SUFFIXES + VIDEO_SUFFIXES)
-        files = [path for path in files if not path.name.endswith(_OUR_OWN)]
+        files = _files_in(source)
         if not files:
             raise UserError(f"{given} holds no images or videos. Check the path.")
         for path in files:
@@ -43,7 +61,18 @@ def output_stems(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     stems |= {path: relative[path] for path in _collisions(stems)}
     for number, path in enumerate(_collisions(stems), 1):  # they differ only in case
         stems[path] = stems[path].with_name(f"{stems[path].name}~{number}")
-    return {path: out / stem for path, stem in stems.items()}
+    numbered = {stem.parent for stem in stems.values() if stem.name.isdigit()}
+    for path in filter(is_video, stems):
+        if stems[path] in numbered:  # its frames would take the names of those images
+            stems[path] = stems[path].with_name(f"{stems[path].name}~video")
+    return {path: stem.as_posix() for path, stem in stems.items()}
+
+
+def _files_in(folder: Path) -> list[Path]:
+    files = find_files(folder, _IMAGES + _VIDEOS + CAMERA_RAW)
+    if results := [path for path in files if path.name.endswith(RESULT_ENDINGS)]:
+        log.info("Named as results are, and so not taken as inputs: %s.", first_few(results, 2))
+    return [path for path in files if not path.name.endswith(RESULT_ENDINGS)]
 
 
 def _collisions(names: dict[Path, Path]) -> list[Path]:

@@ -6,25 +6,27 @@ import contextlib
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath, atomic
+from mtdepth.files import StrPath
 from mtdepth.images import encode_depth, read_image, write_image
 from mtdepth.inference.cloud import write_cloud
-from mtdepth.inference.inputs import output_stems
+from mtdepth.inference.inputs import CAMERA_RAW, is_video, output_stems
 from mtdepth.inference.model import Job, Model, Pair, Prediction
 from mtdepth.inference.preview import preview
+from mtdepth.inference.results import CAMERA_ENDING, ENDINGS, Results, preview_ending
 from mtdepth.parallel import batched, thread_map
-from mtdepth.video import VIDEO_SUFFIXES, Video, video_writer
+from mtdepth.video import Video, video_writer
 
 log = logging.getLogger(__name__)
 
 OUTPUTS = {"depth": "depth", "npy": "depth", "cloud": "depth", "labels": "semantic", "preview": ""}
 DEFAULT_OUTPUTS = ("depth", "labels", "preview")
+
+_Item = tuple[Path, int | None, Job]  # an input, the frame's number if it is a video, and its job
 
 
 def predict_files(
@@ -37,82 +39,86 @@ def predict_files(
 ) -> int:
     """Write `outputs` for each image and video frame under `out`. Returns how many there were.
 
-    A file that cannot be read does not stop the others; it is reported at the end.
+    An input that cannot be read, or cannot give one of `outputs`, does not stop the others; it is
+    reported at the end. By default, each gets those of `DEFAULT_OUTPUTS` that it can give.
     """
-    stems = output_stems([Path(path) for path in inputs], Path(out))
-    writer = _Writer(model, _checked(outputs, model), focal_px, principal_point)
-    videos = [path for path in stems if path.suffix.lower() in VIDEO_SUFFIXES]
-    images = {path: stems[path] for path in stems if path.suffix.lower() not in VIDEO_SUFFIXES}
-    count = writer.images(images) + sum(writer.video(path, stems[path]) for path in videos)
-    if count and model.classes and "labels" in writer.outputs:
-        classes = Path(out, "classes.json")
-        if not classes.exists():
-            model.classes.write(classes)
+    stems = output_stems([Path(path) for path in inputs])
+    wanted, lens = _checked(outputs, model), (focal_px, principal_point)
+    needs_depth = outputs is not None and any(OUTPUTS[name] == "depth" for name in wanted)
+    writer = _Writer(model, Results(out, model, stems, wanted, lens), wanted, needs_depth, lens)
+    count = writer.images([path for path in stems if not is_video(path)])
+    count += sum(writer.video(path) for path in stems if is_video(path))
     for note in list(writer.notes)[:3]:
         log.warning("%s", note)
     if writer.failures:
-        done = f"{len(writer.failures):,} of {len(stems):,} inputs failed; the others are written. "
-        raise UserError(done * bool(count) + first_few(writer.failures))
+        message = first_few(list(dict.fromkeys(writer.failures.values())))
+        if len(stems) > 1:
+            rest = "; the others are written" if len(writer.failures) < len(stems) else ""
+            message = f"{len(writer.failures):,} of {len(stems):,} inputs failed{rest}. {message}"
+        raise UserError(message)
     return count
 
 
 def _checked(outputs: Collection[str] | None, model: Model) -> set[str]:
-    for name in outputs or ():
+    possible = {name for name, task in OUTPUTS.items() if getattr(model.recipe, task, True)}
+    if outputs is None:
+        return possible.intersection(DEFAULT_OUTPUTS)
+    if not outputs:
+        raise UserError(f"--outputs is empty. Choose from: {', '.join(OUTPUTS)}.")
+    for name in outputs:
         if name not in OUTPUTS:
             raise UserError(f"--outputs has no {name!r}. Choose from: {', '.join(OUTPUTS)}.")
-        if not getattr(model.recipe, OUTPUTS[name], True):
+        if name not in possible:
             raise UserError(f"The model has no {OUTPUTS[name]} task. Drop {name} from --outputs.")
-    return set(outputs or DEFAULT_OUTPUTS)
+    return set(outputs)
 
 
 class _Writer:
-    def __init__(self, model: Model, outputs: set[str], *lens: Any) -> None:
-        self.model, self.outputs, self.lens = model, outputs, lens
+    def __init__(
+        self,
+        model: Model,
+        results: Results,
+        outputs: set[str],
+        needs_depth: bool,
+        lens: tuple[float | Pair | None, Pair | None],
+    ) -> None:
+        self.model, self.results, self.lens = model, results, lens
+        self.outputs, self.needs_depth = outputs, needs_depth
         self.notes: dict[str, None] = {}
-        self.failures: list[str] = []
+        self.failures: dict[Path, str] = {}
 
-    def images(self, stems: dict[Path, Path]) -> int:
-        def prepare(path: Path) -> tuple[Path, Job] | None:
+    def images(self, paths: list[Path]) -> int:
+        def prepare(path: Path) -> _Item | None:
             try:
-                image = read_image(path)
+                if path.suffix.lower() in CAMERA_RAW:  # many would open, as their thumbnail
+                    raise UserError(f"{path} is a camera's raw file. Develop it to PNG or JPEG.")
+                return path, None, self.model.job(read_image(path), *self.lens)
             except UserError as error:
-                self.failures.append(str(error))
+                self.failures[path] = str(error)
                 return None
-            return stems[path], self.model.job(image, *self.lens)
 
-        def write(stem: Path, job: Job, prediction: Prediction) -> None:
-            self._write(stem, prediction)
-            self._write_camera(stem, job)
-            if "preview" in self.outputs:
-                write_image(Path(f"{stem}.preview.jpg"), preview(prediction, self.model.card))
-
-        results = self._through_model(filter(None, thread_map(prepare, stems)), write)
+        results = self._through_model(filter(None, thread_map(prepare, paths)))
         return sum(
-            1 for _ in tqdm(results, "Predicting", len(stems), unit="image", delay=2, disable=None)
+            1 for _ in tqdm(results, "Predicting", len(paths), unit="image", delay=2, disable=None)
         )
 
-    def video(self, path: Path, stem: Path) -> int:
-        def prepare(numbered: tuple[int, np.ndarray]) -> tuple[Path, Job]:
-            return stem / f"{numbered[0]:06d}", self.model.job(numbered[1], *self.lens)
-
-        def write(frame: Path, job: Job, prediction: Prediction) -> np.ndarray | None:
-            self._write(frame, prediction)
-            if int(frame.name) == 0:
-                self._write_camera(stem, job)
-            return preview(prediction, self.model.card) if "preview" in self.outputs else None
-
+    def video(self, path: Path) -> int:
         try:
-            video = Video(path)
+            return self._frames(path)
         except UserError as error:
-            self.failures.append(str(error))
+            self.failures[path] = str(error) if path.name in str(error) else f"{path}: {error}"
             return 0
-        count = 0
+
+    def _frames(self, path: Path) -> int:
+        def prepare(numbered: tuple[int, np.ndarray]) -> _Item:
+            return path, numbered[0], self.model.job(numbered[1], *self.lens)
+
+        video, count = Video(path), 0
         with contextlib.ExitStack() as stack:
             if "preview" in self.outputs:
-                append = stack.enter_context(
-                    video_writer(Path(f"{stem}.preview.mp4"), video.frames_per_s)
-                )
-            pictures = self._through_model(thread_map(prepare, enumerate(video)), write)
+                partial = stack.enter_context(self.results.write(path, preview_ending(path)))
+                append = stack.enter_context(video_writer(partial, video.frames_per_s))
+            pictures = self._through_model(thread_map(prepare, enumerate(video)))
             for picture in tqdm(
                 pictures, path.name, video.stated_frames, unit="frame", disable=None
             ):
@@ -121,30 +127,51 @@ class _Writer:
                     append(picture)
         return count
 
-    def _through_model(
-        self, jobs: Iterable[tuple[Path, Job]], write: Callable[[Path, Job, Prediction], Any]
-    ) -> Iterator[Any]:
-        def run() -> Iterator[tuple[tuple[Path, Job], Callable[[], Prediction]]]:
-            for batch in batched(jobs, self.model.batch_size):
-                yield from zip(batch, self.model.run_jobs([job for _, job in batch]), strict=True)
+    def _through_model(self, items: Iterable[_Item]) -> Iterator[np.ndarray | None]:
+        def run() -> Iterator[tuple[_Item, Callable[[], Prediction]]]:
+            for batch in batched(items, self.model.batch_size):
+                finishers = self.model.run_jobs([job for _, _, job in batch])
+                self.results.begin()
+                yield from zip(batch, finishers, strict=True)
 
-        return thread_map(lambda item: write(*item[0], item[1]()), run())
+        return thread_map(lambda done: self._write(*done[0], done[1]()), run())
 
-    def _write(self, stem: Path, prediction: Prediction) -> None:
-        if prediction.note:
+    def _write(
+        self, source: Path, frame: int | None, job: Job, prediction: Prediction
+    ) -> np.ndarray | None:
+        """Write one image's results. A video frame's preview is returned instead."""
+        if self.needs_depth and prediction.depth_m is None:
+            self.failures[source] = f"{source}: {prediction.note}"
+        elif prediction.note:
             self.notes[prediction.note] = None
+        self._write_maps(source, "" if frame is None else f"/{frame:06d}", prediction)
+        if job.was_raw and job.camera and frame in (None, 0):
+            with self.results.write(source, CAMERA_ENDING) as partial:
+                job.camera.write(partial)
+        if "preview" not in self.outputs:
+            return None
+        picture = preview(prediction, self.model.card)
+        if frame is not None:
+            return picture
+        with self.results.write(source, preview_ending(source)) as partial:
+            write_image(partial, picture)
+        return None
+
+    def _write_maps(self, source: Path, frame_name: str, prediction: Prediction) -> None:
+        def file_of(output: str) -> contextlib.AbstractContextManager[Path]:
+            return self.results.write(source, frame_name + ENDINGS[output])
+
         if prediction.labels is not None and "labels" in self.outputs:
-            write_image(Path(f"{stem}.labels.png"), prediction.labels)
+            with file_of("labels") as partial:
+                write_image(partial, prediction.labels)
         if prediction.depth_m is None:
             return
         if "depth" in self.outputs:
-            write_image(Path(f"{stem}.depth.png"), encode_depth(prediction.depth_m))
+            with file_of("depth") as partial:
+                write_image(partial, encode_depth(prediction.depth_m))
         if "npy" in self.outputs:
-            with atomic(Path(f"{stem}.depth.npy")) as partial:
+            with file_of("npy") as partial:
                 np.save(partial, prediction.depth_m)
         if "cloud" in self.outputs:
-            write_cloud(Path(f"{stem}.ply"), prediction, self.model.card)
-
-    def _write_camera(self, stem: Path, job: Job) -> None:
-        if job.was_raw and job.camera:
-            job.camera.write(Path(f"{stem}.camera.json"))
+            with file_of("cloud") as partial:
+                write_cloud(partial, prediction, self.model.card)

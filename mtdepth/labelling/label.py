@@ -5,23 +5,29 @@ from __future__ import annotations
 import itertools
 import logging
 from collections.abc import Iterator
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from mtdepth.classes import IGNORE, MODEL_LABELLED, ClassTable
+from mtdepth.classes import IGNORE, MODEL_LABELLED
 from mtdepth.data.datasets import open_dataset
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath, require_new
-from mtdepth.images import read_image, resize_bilinear, write_image
+from mtdepth.files import StrPath, value_digest
+from mtdepth.images import read_image, resize_bilinear
 from mtdepth.labelling import DEFAULT_TEACHER
+from mtdepth.labelling.folder import LabelsFolder
 from mtdepth.labelling.teachers import Teacher, open_teacher
 from mtdepth.parallel import batched, thread_map
 
 log = logging.getLogger(__name__)
 
-_Read = tuple[Path, tuple[int, ...], np.ndarray]  # destination, image size, the teacher's input
+
+class _Read(NamedTuple):
+    name: str  # of the label file
+    origin: dict[str, str]
+    size: tuple[int, ...]  # of the image
+    pixels: np.ndarray  # what the teacher takes
 
 
 def label(
@@ -33,7 +39,7 @@ def label(
     flip: bool = False,
     min_confidence: float = 0.0,
 ) -> int:
-    """Label every image that `out` lacks. Returns how many were written.
+    """Label every image that has no current labels in `out`. Returns how many were written.
 
     `flip` averages with the mirrored image's probabilities. Pixels whose best class has a
     probability under `min_confidence` are marked as ignored.
@@ -42,6 +48,7 @@ def label(
         raise UserError(f"--min_confidence is {min_confidence:g}. Give a probability below 1.")
     dataset = open_dataset(data, list_name, labelled=False, calibrated=False)
     dataset.refuse_faults()
+    folder = LabelsFolder(out, dataset, list_name)
     model = open_teacher(str(teacher))
     if (flip or min_confidence) and not model.has_confidence:
         raise UserError(
@@ -50,30 +57,26 @@ def label(
         )
     source = f"{MODEL_LABELLED} by {model.name} (flip {flip}, min_confidence {min_confidence:g})"
     model.logits(model.resize(np.zeros((64, 64, 3), np.uint8))[None])  # fail before writing
-    _claim(Path(out), model.classes.by_index(source))
-    names = [name for sample in dataset.samples for name in sample.images]
-    pairs = [(dataset.root / name, Path(out, name).with_suffix(".png")) for name in names]
-    todo = [(image, target) for image, target in pairs if not _is_done(image, target)]
-    if len(todo) < len(pairs):
-        log.info(f"{len(pairs) - len(todo):,} of {len(pairs):,} images are already labelled.")
+    maker = value_digest([model.fingerprint, bool(flip), float(min_confidence)])
+    todo, total = folder.start(model.classes.by_index(source), maker), len(folder.images)
+    if len(todo) < total:
+        log.info(f"{total - len(todo):,} of {total:,} images are already labelled.")
     failures = []
 
-    def read(pair: tuple[Path, Path]) -> _Read | None:
+    def read(name: str) -> _Read | None:
         try:
-            image = read_image(pair[0])
-        except UserError as error:
+            origin, image = folder.origin(name), read_image(folder.images[name])
+        except (UserError, OSError) as error:
             failures.append(error)
             return None
-        return pair[1], image.shape[:2], model.resize(image)
+        return _Read(name, origin, image.shape[:2], model.resize(image))
 
-    def write(item: tuple[_Read, np.ndarray]) -> None:
-        (target, size, _), logits = item
-        write_image(target, _decide(logits, size, min_confidence))
+    def write(done: tuple[_Read, np.ndarray]) -> bool:
+        item, logits = done
+        return folder.write(item.name, _decide(logits, item.size, min_confidence), item.origin)
 
     written = thread_map(write, _logits(model, filter(None, thread_map(read, todo)), flip))
-    count = sum(
-        1 for _ in tqdm(written, "Labelling", len(todo), unit="image", mininterval=1, delay=1)
-    )
+    count = sum(tqdm(written, "Labelling", len(todo), unit="image", mininterval=1, delay=1))
     if failures:
         raise UserError(
             f"{len(failures):,} images could not be read; the others are labelled. "
@@ -82,30 +85,13 @@ def label(
     return count
 
 
-def _claim(out: Path, classes: ClassTable) -> None:
-    """Start a labels folder, or go on with one only if it was made in the same way."""
-    path = out / "classes.json"
-    if not path.exists():
-        require_new(out)
-        classes.write(path)
-    elif (old := ClassTable.read(path)) != classes or old.source != classes.source:
-        raise UserError(
-            f"{out} holds other labels ({old.source or 'source not stated'}), and two kinds must "
-            "not mix. Choose another --out, or remove it first."
-        )
-
-
-def _is_done(image: Path, target: Path) -> bool:
-    return target.exists() and target.stat().st_mtime_ns >= image.stat().st_mtime_ns
-
-
 def _logits(
     model: Teacher, items: Iterator[_Read], flip: bool
 ) -> Iterator[tuple[_Read, np.ndarray]]:
     """Each item with logits [views, h, w, classes]: the image's, and its mirror's if `flip`."""
-    for _, alike in itertools.groupby(items, lambda item: item[2].shape):
+    for _, alike in itertools.groupby(items, lambda item: item.pixels.shape):
         for batch in batched(alike, model.batch_size):
-            images = np.stack([item[2] for item in batch])
+            images = np.stack([item.pixels for item in batch])
             views = [model.logits(images)]
             if flip:
                 views.append(model.logits(np.ascontiguousarray(images[:, :, ::-1]))[:, :, ::-1])

@@ -14,10 +14,11 @@ import numpy as np
 from mtdepth import hub
 from mtdepth.classes import CITYSCAPES_LABEL_IDS, ClassTable
 from mtdepth.errors import UserError
-from mtdepth.files import read_json
+from mtdepth.files import content_digest, read_json, value_digest
 from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN, to_network_size
-from mtdepth.inference.backends import CARD_NAME, onnx_session
+from mtdepth.inference.backends import CARD_NAME, fingerprint, onnx_session
 from mtdepth.inference.model import load
+from mtdepth.labelling.sizes import InputSize
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ _IMAGENET = {"image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
 @dataclass(frozen=True)
 class Teacher:
     name: str
+    fingerprint: str  # of its weights and settings, wherever they lie
     classes: ClassTable
     batch_size: int
     resize: Callable[[np.ndarray], np.ndarray]  # an image, to the uint8 size that `logits` takes
@@ -73,6 +75,7 @@ def _own(path: Path) -> Teacher:
     logits = getattr(model.backend, "logits", None)
     return Teacher(
         str(path.resolve()),
+        fingerprint(model.backend),
         model.classes,
         model.batch_size,
         lambda image: to_network_size(image, *model.size),
@@ -105,7 +108,7 @@ def _foreign(name: str, file: Path, session: Any) -> Teacher:
         classes = CITYSCAPES_LABEL_IDS.by_index()
         if names := config.get("id2label"):
             classes = ClassTable.from_names([names[str(i)] for i in range(len(names))], str(folder))
-        size = _input_size(shape[2:], processing)
+        size = InputSize.of(shape[2:], config, processing)
         scale = (
             float(processing.get("rescale_factor", 1 / 255))
             if processing.get("do_rescale", True)
@@ -122,8 +125,7 @@ def _foreign(name: str, file: Path, session: Any) -> Teacher:
         mean, deviation = np.zeros(3, np.float32), np.ones(3, np.float32)
 
     def resize(image: np.ndarray) -> np.ndarray:
-        own = (max(32, round(side / 32) * 32) for side in image.shape[:2])
-        return to_network_size(image, *(size or own))
+        return to_network_size(image, *size.for_image(*image.shape[:2]))
 
     def logits(images: np.ndarray) -> np.ndarray:
         pixels = ((images * np.float32(scale) - mean) / deviation).transpose(0, 3, 1, 2)
@@ -135,13 +137,8 @@ def _foreign(name: str, file: Path, session: Any) -> Teacher:
             )
         return scores.transpose(0, 2, 3, 1)
 
-    return Teacher(name, classes, 1 if isinstance(shape[0], int) else 2, resize, logits)
-
-
-def _input_size(fixed: list[Any], processing: dict[str, Any]) -> tuple[int, int] | None:
-    if all(isinstance(side, int) for side in fixed):
-        return fixed[0], fixed[1]
-    size = processing.get("size") if processing.get("do_resize", True) else None
-    if isinstance(size, int):
-        return size, size
-    return None if size is None else (int(size["height"]), int(size["width"]))
+    # A large model keeps its weights in a file beside its graph.
+    parts = file, Path(f"{file}_data"), Path(f"{file}.data"), file.with_suffix(".data")
+    weights = [content_digest(part) for part in parts if part.is_file()]
+    digest = value_digest([weights, repr(size), scale, mean.tolist(), deviation.tolist()])
+    return Teacher(name, digest, classes, 1 if isinstance(shape[0], int) else 2, resize, logits)

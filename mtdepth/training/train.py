@@ -12,6 +12,7 @@ from mtdepth.data.datasets import Dataset, open_dataset
 from mtdepth.errors import UserError
 from mtdepth.files import StrPath
 from mtdepth.inference.backends import read_weights
+from mtdepth.outputs import Inputs, check_place
 from mtdepth.recipes import DEFAULT_RECIPE, Recipe, get_recipe
 from mtdepth.runs import RunFolder
 from mtdepth.runtime import import_tensorflow
@@ -34,16 +35,16 @@ def train(
     val_list: StrPath | None = None,
     init_from: StrPath | None = None,
     encoder_weights: StrPath | None = None,
-    precision: str = "auto",
-    skip_bad: bool = False,
+    precision: str | None = None,
+    skip_bad: bool | None = None,
     checkpoint_seconds: float | None = None,
     **changes: Any,
 ) -> Path:
     """Train `recipe`, with `changes` to its settings, into the run folder `out`, and return that.
 
-    The same call resumes an unfinished run. There, `recipe` and `data` default to the run's own.
+    The same call resumes an unfinished run. There, every argument defaults to the run's own.
     """
-    if precision not in PRECISIONS:
+    if precision not in (None, *PRECISIONS):
         raise UserError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
     run, weights_choice = RunFolder(out), None if encoder_weights is None else str(encoder_weights)
     with run.locked() if is_chief() else contextlib.nullcontext():
@@ -51,6 +52,7 @@ def train(
         given = {"data": data, "list": list_name, "labels": labels, "val_list": val_list}
         inputs: dict[str, Any] = {name: _remembered(value) for name, value in given.items()}
         inputs |= {"skip_bad": skip_bad, "init_from": _remembered(init_from)}
+        inputs |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds}
         if stored:
             inputs = _resumed_inputs(run, inputs, weights_choice)
         if not inputs["data"]:
@@ -58,6 +60,7 @@ def train(
         wanted = _wanted_recipe(recipe, changes, stored)
         depth_chosen = isinstance(recipe, Recipe) or "depth" in changes
         wanted, dataset, validation = _open(inputs, wanted, depth_chosen)
+        check_place(run.path, inputs=Inputs(dataset=dataset), may_be="run")
         source = None
         if stored:
             wanted = wanted.replace(
@@ -68,7 +71,7 @@ def train(
         elif init_from:
             source = read_weights(Path(init_from))
 
-        prepared = prepare(dataset, validation, wanted, inputs["skip_bad"])
+        prepared = prepare(dataset, validation, wanted, bool(inputs["skip_bad"]))
         samples = {record.sample.name: " ".join(record.digests) for record in prepared.records}
         parent = stored or (source and source[0])
         seen = frozenset().union(
@@ -85,7 +88,7 @@ def train(
         import_tensorflow()
         from mtdepth.training.trainer import Trainer
 
-        trainer = Trainer(run, card, prepared, precision)
+        trainer = Trainer(run, card, prepared, inputs["precision"] or "auto")
         if stored:
             trainer.resume()
             origin = run.about()["encoder_weights"]
@@ -97,7 +100,7 @@ def train(
             run.describe(
                 card, {**about, "skipped": prepared.skipped, **provenance.software()}, samples
             )
-        trainer.run(checkpoint_seconds)
+        trainer.run(inputs["checkpoint_seconds"])
     return run.path
 
 
@@ -112,12 +115,24 @@ def _resumed_inputs(
     run: RunFolder, inputs: dict[str, Any], encoder_weights: str | None
 ) -> dict[str, Any]:
     about = run.about()
-    old = about.get("inputs", {})
+    # Version 0.2.0 stored only the precision that it used, not the one that was asked for.
+    old = {"precision": about.get("precision"), **about.get("inputs", {})}
     differences = provenance.start_differences(about, inputs["init_from"], encoder_weights)
     provenance.refuse_differences(differences, run.path)
-    if inputs["data"]:
-        return inputs | {"init_from": old.get("init_from")}
-    return {name: value or old.get(name) for name, value in inputs.items()}
+    if inputs["data"] and old.get("data"):
+        for name in "list", "labels", "val_list":
+            old[name] = _moved(old.get(name), Path(old["data"]), Path(inputs["data"]))
+    kept = {name: old.get(name) if value is None else value for name, value in inputs.items()}
+    return kept | {"init_from": old.get("init_from")}
+
+
+def _moved(name: str | None, old_root: Path, new_root: Path) -> str | None:
+    """A list or a labels folder that lay in the data has moved with it."""
+    if name and Path(name).is_relative_to(old_root):
+        moved = new_root / Path(name).relative_to(old_root)
+        if moved.exists():
+            return str(moved)
+    return name
 
 
 def _wanted_recipe(

@@ -193,3 +193,18 @@ def test_wrong_predictions_are_refused(cli, unseen, tmp_path, maps, cause):
     assert cause in cli.refused(
         "evaluate", benchmark="stereo", data=unseen, predictions=tmp_path / "maps.npy"
     )
+
+
+def test_classes_that_differ_by_a_space_keep_their_own_scores(run, unseen, tmp_path):
+    before = mtdepth.evaluate("stereo", unseen, model=run)
+    scores = [before[key] for key in before if key.startswith("iou_")]
+    data, model = shutil.copytree(unseen, tmp_path / "data"), shutil.copytree(run, tmp_path / "run")
+    names = "tall tree", "tall_tree", "low wall"
+    for path in data / "labels/classes.json", model / "classes.json":
+        rows = read(path)["classes"]
+        for row, name in zip(rows, names, strict=False):
+            row["name"] = name
+        edit(path, classes=rows)
+    after = mtdepth.evaluate("stereo", data, model=model)
+    assert [after[key] for key in ("iou_tall tree", "iou_tall_tree", "iou_low_wall")] == scores[:3]
+    assert after["classes_scored"] == before["classes_scored"]

@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -128,6 +129,16 @@ def test_format_version_1_still_opens_with_the_same_results(name):
     expected = read(FIXTURES / "expected.json")
     np.testing.assert_allclose(result.depth_m[::24, ::48], expected["depth_m"], rtol=1e-3)
     assert result.labels[::24, ::48].tolist() == expected["labels"]
+
+
+@pytest.mark.parametrize("name", ["run", "model.onnx", "model.tflite"])
+def test_threads_that_share_a_model_each_get_their_own_depth(name):
+    model = mtdepth.load(FIXTURES / name)
+    images = np.random.default_rng(0).integers(0, 256, (100, 32, 96, 3), np.uint8)
+    with ThreadPoolExecutor(8) as pool:
+        shared = list(pool.map(model.predict, images))
+    for image, result in zip(images, shared, strict=True):
+        np.testing.assert_allclose(result.depth_m, model.predict(image).depth_m, rtol=1e-5)
 
 
 @pytest.mark.usefixtures("eager")

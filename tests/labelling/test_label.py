@@ -1,13 +1,19 @@
+import itertools
+import os
 import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mtdepth
 from mtdepth.images import read_ids, read_image, write_image
 from mtdepth.labelling import DEFAULT_TEACHER
+from mtdepth.labelling.teachers import open_teacher
+from mtdepth.ownership import LEDGER
+from mtdepth.runs import RunFolder
 from tests import layouts
-from tests.support import ROOT, TINY, read
+from tests.support import ROOT, TINY, checkpoint, edit, read
 
 
 @pytest.fixture
@@ -45,13 +51,15 @@ def test_flipping_keeps_sides_and_doubt_is_ignored(cli, teacher, colours):
 
 
 def test_an_interrupted_call_is_finished_by_the_next(teacher, street, tmp_path, monkeypatch):
+    calls = itertools.count()
+
     def stop_early(path, labels):
-        if path.name >= "000003":
+        if next(calls) >= 6:
             raise KeyboardInterrupt
         write_image(path, labels)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("mtdepth.labelling.label.write_image", stop_early)
+        patch.setattr("mtdepth.labelling.folder.write_image", stop_early)
         mtdepth.label(street, tmp_path / "labels", teacher)
     assert mtdepth.label(street, tmp_path / "labels", teacher) == 24 - 6
     assert len(list(tmp_path.glob("labels/*/*"))) == 24
@@ -80,3 +88,87 @@ def test_a_teacher_whose_classes_are_unknown_is_refused(cli, teacher, colours):
     (teacher / "config.json").unlink()
     assert "id2label" in cli.refused("label", data=colours, out=colours / "labels", teacher=teacher)
     assert not (colours / "labels").exists()
+
+
+def thirds(path):
+    return read_ids(path)[9, [20, 60, 100]].tolist()
+
+
+def mirror_keeping_times(path):
+    before = path.stat()
+    write_image(path, read_image(path)[:, ::-1])
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def test_images_are_known_by_content(teacher, colours):
+    out = colours / "labels"
+    assert mtdepth.label(colours, out, teacher) == 2
+    mirror_keeping_times(colours / "left/day1/a.bmp")
+    (colours / "right/day1/a.bmp").touch()
+    assert mtdepth.label(colours, out, teacher) == 1
+    assert thirds(out / "left/day1/a.png") == [2, 1, 0]
+
+
+def test_a_teacher_is_known_by_content(cli, run, unseen, tmp_path):
+    first, out = shutil.copytree(run, tmp_path / "first"), tmp_path / "labels"
+    assert mtdepth.label(unseen, out, first) == 8
+    moved = first.rename(tmp_path / "moved")
+    assert mtdepth.label(unseen, out, moved) == 0
+    arrays, state = checkpoint(moved)
+    arrays["average/classifier/bias"][4] += 1000
+    RunFolder(moved).save(arrays, state)
+    (tmp_path / "one.txt").write_text("left/000100.png right/000100.png")
+    flags = {"data": unseen, "out": out, "teacher": moved}
+    assert "must not mix" in cli.refused("label", **flags, list=tmp_path / "one.txt")
+    assert "Wrote 8 label files" in cli("label", **flags)
+    assert all((read_ids(path) == 4).all() for path in out.glob("*/*.png"))
+
+
+def test_a_corrected_label_is_kept_until_its_image_changes(cli, teacher, colours):
+    flags = {"data": colours, "out": colours / "labels", "teacher": teacher}
+    cli("label", **flags)
+    corrected = colours / "labels/left/day1/a.png"
+    write_image(corrected, np.ones((30, 120), np.uint8))
+    edit(teacher / "preprocessor_config.json", image_mean=[0.5, 0.5, 0.1])
+    assert "edited or added by hand" in cli("label", **flags)
+    assert thirds(colours / "labels/right/day1/a.png") == [2, 1, 2]
+    mirror_keeping_times(colours / "left/day1/a.bmp")
+    assert "did not write" in cli.refused("label", **flags)
+    assert thirds(corrected) == [1, 1, 1]
+
+
+def test_a_folder_without_a_ledger_is_checked_and_continued(teacher, colours):
+    """As version 0.2.0 left it."""
+    out = colours / "labels"
+    for side in "left", "right":
+        shutil.copy(colours / side / "day1/a.bmp", colours / side / "b.bmp")
+    mtdepth.label(colours, out, teacher)
+    (out / LEDGER).unlink()
+    (out / "right/b.png").unlink()
+    Image.new("L", (120, 30), 1).save(out / "left/b.png")
+    mirror_keeping_times(colours / "left/day1/a.bmp")
+    assert mtdepth.label(colours, out, teacher) == 2
+    assert thirds(out / "left/day1/a.png") == [2, 1, 0] and thirds(out / "left/b.png") == [1, 1, 1]
+    assert thirds(out / "right/b.png") == thirds(out / ".superseded/left/day1/a.png") == [0, 1, 2]
+    assert mtdepth.label(colours, out, teacher) == 0
+
+
+@pytest.mark.parametrize(
+    ("model_type", "size", "expected"),
+    [
+        ("segformer", {"height": 512, "width": 512}, (512, 1696)),
+        ("segformer", 1024, (608, 2048)),
+        ("dpt", {"height": 384, "width": 512}, (384, 512)),
+        ("dpt", 384, (384, 384)),
+        ("dpt", {"shortest_edge": 192, "height": None}, (192, 640)),
+        ("dpt", {"shortest_edge": 800, "longest_edge": 1280}, (384, 1280)),
+        ("dpt", {"longest_edge": 640}, (192, 640)),
+        ("dpt", {"max_height": 96, "max_width": 640}, (96, 320)),
+        ("dpt", None, (384, 1248)),
+    ],
+)
+def test_a_teacher_sees_the_size_that_its_config_means(teacher, model_type, size, expected):
+    edit(teacher / "config.json", model_type=model_type)
+    edit(teacher / "preprocessor_config.json", size=size)
+    image = np.zeros((375, 1242, 3), np.uint8)
+    assert open_teacher(str(teacher)).resize(image).shape[:2] == expected

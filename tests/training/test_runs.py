@@ -14,6 +14,7 @@ import tensorflow as tf
 import mtdepth
 from mtdepth.images import read_image, write_image
 from mtdepth.runs import RunFolder
+from tests.flags import last_wins
 from tests.support import MTDEPTH, TINY, checkpoint, edit, read
 
 
@@ -74,7 +75,12 @@ def test_more_steps_extend_a_run_and_a_damaged_checkpoint_falls_back(cli, own_ru
 def test_a_changed_recipe_or_dataset_is_refused_with_the_difference(cli, own_run, own_street):
     def attempt(*flags):
         return cli.refused(
-            "train", *TINY, *flags, recipe="fast", data=own_street, out=own_run, steps=40
+            "train",
+            *last_wins(*TINY, *flags),
+            recipe="fast",
+            data=own_street,
+            out=own_run,
+            steps=40,
         )
 
     files = {path: path.read_bytes() for path in own_run.rglob("*") if path.is_file()}
@@ -145,9 +151,11 @@ def test_fine_tuning_keeps_the_body_and_the_frames_and_scores_a_val_list(
 ):
     lists = {"list": kitti / "train.txt", "val_list": kitti / "val.txt"}
     out, flags = tmp_path / "tuned", [*TINY, f"--data={kitti}", f"--init_from={run}"]
-    assert "another encoder" in cli.refused("train", *flags, **lists, out=out, channels=0.1)
+    wider = last_wins(*flags, "--channels=0.1")
+    assert "another encoder" in cli.refused("train", *wider, **lists, out=out)
+    flags.append(f"--max_disparity={read(run / 'recipe.json')['recipe']['max_disparity']}")
     output = cli("train", *flags, **lists, out=out, steps=1, learning_rate=1e-12)
-    assert "start afresh: classifier." in output
+    assert "start afresh: classifier." in output and "head starts afresh" not in output
     assert "is complete" in cli("train", *flags, **lists, out=out)
     assert f"--init_from was {run} and is now" in cli.refused("train", out=out, init_from=out)
     name = "encoder/conv1/kernel"
@@ -160,3 +168,34 @@ def test_fine_tuning_keeps_the_body_and_the_frames_and_scores_a_val_list(
     assert "trained on 12 of these 12" in cli.refused(
         "evaluate", benchmark="stereo", data=street, model=out
     )
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_disparity_head_is_not_kept_under_another_maximum(cli, run, street, tmp_path):
+    out, flags = tmp_path / "tuned", {"steps": 1, "learning_rate": 1e-12, "start_disparity": 0.09}
+    output = cli("train", *TINY, **flags, data=street, init_from=run, out=out, max_disparity=0.9)
+    assert "disparity head starts afresh" in output and "afresh: disparity_head." in output
+    bias = checkpoint(out)[0]["network/disparity_head/bias"]
+    assert 0.9 / (1 + np.exp(-bias)) == pytest.approx(0.09)
+
+
+@pytest.mark.usefixtures("eager")
+def test_resuming_keeps_every_flag_and_needs_no_git_and_no_leftover_blocks_it(
+    cli, own_street, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr("mtdepth.training.cluster.onednn_has", lambda instructions: True)
+    (own_street / "left/000003.png").write_bytes(b"cut")
+    (own_street / "val.txt").write_text("left/000005.png right/000005.png")
+    out, flags = tmp_path / "run", {"precision": "float32", "checkpoint_seconds": 7}
+    flags |= {"val_list": own_street / "val.txt", "data": own_street}
+    cli("train", *TINY, "--skip_bad", **flags, out=out, steps=1)
+    for folder in out, out / "checkpoints":
+        write_image(folder / ".partial-0123456789ab/half.png", np.zeros((2, 2), np.uint8))
+    (out / ".tmp_notes").write_text("mine")
+    assert "2 steps, float32" in cli("train", out=out, steps=2)
+    assert not list(out.rglob(".partial-*")) and (out / ".tmp_notes").exists()
+    moved = own_street.rename(tmp_path / "moved")
+    assert "3 steps, float32" in cli("train", data=moved, out=out, steps=3)
+    inputs = read(out / "recipe.json")["inputs"]
+    assert (inputs["val_list"], inputs["checkpoint_seconds"]) == (str(moved / "val.txt"), 7)
