@@ -101,8 +101,10 @@ def atomic(path: Path) -> Iterator[Path]:
         if path.is_dir():
             remove_partials(path)
         partial.replace(path)
-    except BaseException:
+    except BaseException as error:
         remove(partial)
+        if isinstance(error, OSError) and str(error.filename) == str(partial):
+            raise OSError(error.errno, error.strerror, str(path)) from error  # as users know it
         raise
 
 

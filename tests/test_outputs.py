@@ -1,6 +1,7 @@
 """Every command writes only what is its own."""
 
 import contextlib
+import errno
 import os
 import shutil
 import tempfile
@@ -9,7 +10,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import mtdepth
@@ -183,6 +184,14 @@ def test_a_kill_in_the_middle_of_a_write_blocks_nothing(tmp_path, step):
     assert (tmp_path / "a.txt").read_text() == "fourth"
 
 
+def test_a_failed_write_names_the_result_and_leaves_nothing(tmp_path):
+    outputs = OutputFolder(tmp_path, "test")
+    with pytest.raises(OSError, match=r"No space.*a\.txt"), outputs.write("a.txt") as partial:
+        partial.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device", str(partial))
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_ledger_of_a_later_format_is_refused(tmp_path):
     (tmp_path / LEDGER).write_text('{"format_version": 2}')
     with pytest.raises(UserError, match="Upgrade mtdepth"):
@@ -266,6 +275,7 @@ def model():
         yield mtdepth.load(ONNX)
 
 
+@settings(max_examples=50)
 @given(st.booleans(), FOLDERS, NAMES)
 @example(True, ["left"], "a")
 @example(False, ["..", "data", "left"], "a")

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 CLASSES = "classes.json"
 SUPERSEDED = ".superseded"  # keeps the labels of unknown origin that were replaced
+AGREEMENT = 0.99  # of pixels: other machines and versions round differently at class borders
 
 
 class LabelsFolder:
@@ -84,7 +85,8 @@ class LabelsFolder:
         """Returns whether a file had to be written."""
         if name in self._unverified:
             path = self._folder.locate(name)
-            if np.array_equal(read_ids(path), labels):
+            old = read_ids(path)
+            if old.shape == labels.shape and np.mean(old == labels) >= AGREEMENT:
                 self._folder.adopt([name], **origin)
                 return False
             with self._folder.write(f"{SUPERSEDED}/{name}") as partial:

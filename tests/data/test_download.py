@@ -152,6 +152,15 @@ def test_an_interrupted_unpacking_is_not_taken_as_done(server, monkeypatch, caps
     assert starts(server, A) == [0]
 
 
+@pytest.mark.parametrize("name", [A[:10], ".mtdepth-download"])
+def test_a_link_does_not_lead_a_download_outside_its_folder(server, capsys, name):
+    ROOT.mkdir()
+    Path("elsewhere").mkdir()
+    (ROOT / name).symlink_to("../elsewhere")
+    assert download(f"--drives={A}") == 1
+    assert "outside --out" in capsys.readouterr().err and not list(Path("elsewhere").iterdir())
+
+
 def flipped(data, position):
     return data[:position] + bytes([data[position] ^ 0xFF]) + data[position + 1 :]
 

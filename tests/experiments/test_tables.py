@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from absl import flags as absl_flags
 
+from experiments import draw_figures, run_table
 from experiments.tables import FOLDER, TABLES, write_table
 from mtdepth.cli import parsing, train
+from mtdepth.cli.main import run_script
 from mtdepth.data.augment import augment
 from mtdepth.losses.objective import loss_terms
 from mtdepth.models.network import build_network
@@ -82,3 +84,17 @@ def test_a_table_gives_mean_and_spread_and_keeps_text_as_text(tmp_path):
     assert r"all & 80 & 0.150 $\pm$ 0.071" in latex and r"my\_data/<b>50\%" in latex
     (row,) = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
     assert float(row["abs_rel_std"]) == pytest.approx(np.sqrt(0.005)) and row["seeds"] == "2"
+
+
+@pytest.mark.parametrize(
+    ("script", "flag", "name"),
+    [(run_table, "--table=3", "table3.tex"), (draw_figures, "--runs=runs", "figure4.png")],
+)
+def test_a_script_does_not_replace_someones_file(kitti, tmp_path, capsys, script, flag, name):
+    (tmp_path / name).write_text("mine")
+    flags = [flag, f"--data={kitti}", f"--test_list={kitti}/test.txt", f"--out={tmp_path}"]
+    if script is draw_figures:
+        flags.append("--figures=4")
+    assert run_script(script.__name__, flags) == 1
+    assert f"{name} would be replaced" in capsys.readouterr().err
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

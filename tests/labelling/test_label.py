@@ -145,6 +145,9 @@ def test_a_folder_without_a_ledger_is_checked_and_continued(teacher, colours):
     mtdepth.label(colours, out, teacher)
     (out / LEDGER).unlink()
     (out / "right/b.png").unlink()
+    nearly = read_ids(out / "right/day1/a.png").copy()
+    nearly[0, 0] = 2
+    write_image(out / "right/day1/a.png", nearly)
     Image.new("L", (120, 30), 1).save(out / "left/b.png")
     mirror_keeping_times(colours / "left/day1/a.bmp")
     assert mtdepth.label(colours, out, teacher) == 2
