@@ -1,6 +1,7 @@
 """Turn a rig's raw frames and its calibration into a stereo folder to train on.
 
-The result is measured on a few pairs first, and refused if their rows do not line up.
+Every pair is measured. It is refused if the rows do not line up, if a usual mistake with the
+calibration fits them better, or if the cameras fall out of step.
 See docs/calibration-files.md."""
 
 from __future__ import annotations
@@ -23,8 +24,8 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_list(
         "calibration",
         None,
-        "FILE[,FILE] from OpenCV, ROS, Kalibr, EuRoC, a ZED, Middlebury or KITTI, or a "
-        "calibration.json for frames that are already rectified. Required.",
+        "FILE[,FILE] from OpenCV, NumPy, MATLAB, ROS, Kalibr, EuRoC, ORB-SLAM, a ZED, an OAK, "
+        "Middlebury or KITTI, or a calibration.json for rectified frames. Required.",
         flags,
         required=True,
     )
@@ -33,7 +34,7 @@ def define(flags: absl_flags.FlagValues) -> None:
         "baseline_unit",
         None,
         ["m", "cm", "mm"],
-        "The unit of the calibration board's squares. Required for OpenCV's files.",
+        "The unit of the calibration board's squares. Required for OpenCV's matrices.",
         flags,
     )
     absl_flags.DEFINE_enum(

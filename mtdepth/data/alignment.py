@@ -16,19 +16,29 @@ MIN_MATCHES = 12
 
 def match_features(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Left minus right position of each SIFT match, [N, 2] as (x, y), in the images' pixels."""
+    return offsets_of(match_points(left, right))
+
+
+def offsets_of(points: np.ndarray) -> np.ndarray:
+    """Left minus right position, [N, 2], of matches as `match_points` gives them."""
+    return points[:, :2] - points[:, 2:]
+
+
+def match_points(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Each SIFT match, [N, 4] as (x, y) in the left view and (x, y) in the right, in pixels."""
     small = [shrink_to_width(image, MATCHING_WIDTH) for image in (left, right)]
     sift = cv2.SIFT.create(nfeatures=800, contrastThreshold=0.02)
     (left_points, left_codes), (right_points, right_codes) = (
         sift.detectAndCompute(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), None) for image in small
     )
     if min(len(left_points), len(right_points)) < 2:
-        return np.empty((0, 2))
-    offsets = [
-        np.subtract(left_points[best.queryIdx].pt, right_points[best.trainIdx].pt)
+        return np.empty((0, 4))
+    points = [
+        (*left_points[best.queryIdx].pt, *right_points[best.trainIdx].pt)
         for best, second in cv2.BFMatcher().knnMatch(left_codes, right_codes, k=2)
         if best.distance < 0.7 * second.distance
     ]
-    return np.reshape(offsets, (-1, 2)) * left.shape[1] / small[0].shape[1]
+    return (np.reshape(points, (-1, 4)) + 0.5) * left.shape[1] / small[0].shape[1] - 0.5
 
 
 @dataclass(frozen=True)
@@ -46,7 +56,7 @@ class Alignment:
         usable = [offsets for offsets in matches if len(offsets) >= MIN_MATCHES]
         if not usable:
             return None
-        tolerance = _tolerance_px(width)
+        tolerance = tolerance_px(width)
         row_offset = float(np.median([np.median(abs(offsets[:, 1])) for offsets in usable]))
         negative = np.median([np.mean(offsets[:, 0] < -tolerance) for offsets in usable])
         pooled = np.concatenate(usable)
@@ -60,9 +70,13 @@ class Alignment:
         The kinds: "unrectified", "swapped", "converging" (far things have negative disparity)
         and "identical" (no parallax).
         """
-        tolerance, (_, middle, high) = _tolerance_px(self.width), self.disparity_px
-        if self.row_offset_px > tolerance:
+        if self.row_offset_px > tolerance_px(self.width):
             return "unrectified", f"matching rows are {self.row_offset_px:.1f} px apart"
+        return self.disparity_fault()
+
+    def disparity_fault(self) -> tuple[str, str] | None:
+        """`fault`, whatever the rows do."""
+        tolerance, (_, middle, high) = tolerance_px(self.width), self.disparity_px
         if middle < -tolerance / 2:
             return "swapped", f"the median disparity is {middle:.1f} px, and must be positive"
         if self.negative_share > 0.25:
@@ -72,5 +86,6 @@ class Alignment:
         return None
 
 
-def _tolerance_px(width: int) -> float:
+def tolerance_px(width: int) -> float:
+    """How far apart matching rows may be."""
     return max(1.0, width / MATCHING_WIDTH)

@@ -1,4 +1,4 @@
-"""The calibration files of the Middlebury and KITTI stereo benchmarks."""
+"""The calibration files of the Middlebury, KITTI and KITTI-360 stereo benchmarks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from mtdepth.data.kitti import read_calibration
 from mtdepth.errors import UserError
 from mtdepth.rigs.documents import Document
-from mtdepth.rigs.rig import Lens, Rig, Size, one_camera, parallel_pose, rigid_pose
+from mtdepth.rigs.rig import Lens, Rig, Size, one_camera, parallel_pose, rigid_pose, shrink_factor
 
 
 def read_middlebury(document: Document) -> Rig:
@@ -30,15 +30,20 @@ def read_kitti(path: Path, size: Size) -> Rig:
     """The colour pair: before rectification if the frames have that size, otherwise after."""
     values = read_calibration(path)
     document = Document(path, ((key, list(map(str, row))) for key, row in values.items()))
-    if "S_02" in document and tuple(document.numbers("S_02", 2)) == size:
-        (left, first), (right, second) = (_raw_camera(document, name) for name in ("02", "03"))
-        return Rig(left, right, second @ np.linalg.inv(first), "m", (np.array(size),))
-    keys = ("P2", "P3") if "P2" in document else ("P_rect_02", "P_rect_03")
+    # KITTI's cameras 00 and 01 are grey. KITTI-360 has only those two, in colour.
+    is_kitti = any(key in document for key in ("P_rect_02", "P_rect_03", "P3"))
+    names = ("02", "03") if is_kitti else ("00", "01")
+    raw_size, rectified_size = f"S_{names[0]}", f"S_rect_{names[0]}"
+    sizes = (document.numbers(rectified_size, 2),) if rectified_size in document else ()
+    if raw_size in document and shrink_factor(document.numbers(raw_size, 2), size):
+        (left, first), (right, second) = (_raw_camera(document, name) for name in names)
+        pose = second @ np.linalg.inv(first)
+        return Rig(left, right, pose, "m", (document.numbers(raw_size, 2),))
+    keys = ["P2", "P3"] if "P2" in document else [f"P_rect_{name}" for name in names]
     if (keys[0] in document) != (keys[1] in document):
         raise one_camera(path, f"Give the whole file, with {keys[0]} and {keys[1]}.")
     first, second = (document.numbers(key, 12).reshape(3, 4) for key in keys)
     baseline_m = (first[0, 3] - second[0, 3]) / max(first[0, 0], 1)
-    sizes = (document.numbers("S_rect_02", 2),) if "S_rect_02" in document else ()
     return Rig(Lens(first[:, :3]), Lens(second[:, :3]), parallel_pose(baseline_m), "m", sizes)
 
 
@@ -49,4 +54,5 @@ def _raw_camera(document: Document, name: str) -> tuple[Lens, np.ndarray]:
         for key, count in zip("KDRT", (9, 5, 9, 3), strict=True)
     )
     pose = rigid_pose(rotation, translation, f"{document.path}: R_{name}")
+    matrix[8] = 1  # KITTI-360 writes 0 there
     return Lens(matrix.reshape(3, 3), distortion), pose

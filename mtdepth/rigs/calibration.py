@@ -12,9 +12,9 @@ import numpy as np
 from mtdepth.camera import BASELINE_RANGE_M, Camera, check_focal
 from mtdepth.errors import UserError
 from mtdepth.files import read_text
-from mtdepth.rigs import benchmarks, kalibr, opencv, zed
+from mtdepth.rigs import arrays, benchmarks, kalibr, matlab, oak, opencv, orb_slam, zed
 from mtdepth.rigs.documents import Document, parse_lines, parse_tree
-from mtdepth.rigs.rig import METRES_PER_UNIT, Lens, Rig, Size, parallel_pose
+from mtdepth.rigs.rig import METRES_PER_UNIT, Lens, Rig, Size, parallel_pose, shrink_factor
 
 
 def describe(paths: Sequence[Path]) -> str:
@@ -31,7 +31,8 @@ def read_rigs(
     """The rig that took frames of `size`: twice, as pinhole and fisheye, if it can be either."""
     source = describe(paths)
     rig = _read(paths, size, source)
-    _check_size(rig, size, source)
+    _check_last_rows(rig, source)
+    rig = _at_size(rig, size, source)
     _check_matrices(rig, size, source)
     rig = _left_first(_in_metres(rig, baseline_unit, source), source)
     models = [lens_model or "pinhole"]
@@ -63,11 +64,8 @@ def _read(paths: Sequence[Path], size: Size, source: str) -> Rig:
 
 def _read_file(path: Path, size: Size) -> Rig | list[Document]:
     """The rig, for a format that has it in one file. Otherwise, this file's part of it."""
-    if path.suffix.lower() in (".npz", ".npy", ".pkl", ".pickle", ".mat"):
-        raise UserError(
-            f"{path} is a binary file, and calibrations are read from text. Write M1, D1, M2, D2, "
-            "R and T to a .yml file with cv2.FileStorage."
-        )
+    if document := arrays.read_binary(path):
+        return matlab.read(document) if matlab.structs(document) else [document]
     text = read_text(path)
     if _has_line(text, r"\[image\]"):
         return opencv.parse_ost(text, path)
@@ -75,9 +73,15 @@ def _read_file(path: Path, size: Size) -> Rig | list[Document]:
         return zed.read(parse_lines(text, path), size)
     if _has_line(text, r"cam[01]\s*="):
         return benchmarks.read_middlebury(parse_lines(text, path))
-    if _has_line(text, r"(P_rect_0[23]|P3)[ \t]*:[ \t]*[-+\d]"):
+    if _has_line(text, r"(P_rect_0[0-3]|P3)[ \t]*:[ \t]*[-+\d]"):
         return benchmarks.read_kitti(path, size)
+    if '"cameraData"' in text:
+        return oak.read(text, path, size)
     document = parse_tree(text, path)
+    if matlab.structs(document):
+        return matlab.read(document)
+    if "Camera.type" in document and "Camera1.fx" in document:
+        return orb_slam.read(document)
     if "cam0.camera_model" in document or "cam1.T_cn_cnm1" in document:
         return kalibr.read_camchain(document)
     if "fx" in document and text.lstrip().startswith("{"):
@@ -91,9 +95,11 @@ def _has_line(text: str, start: str) -> bool:
     return bool(re.search(rf"(?im)^[ \t]*{start}", text))
 
 
-def _check_size(rig: Rig, size: Size, source: str) -> None:
+def _at_size(rig: Rig, size: Size, source: str) -> Rig:
+    """The rig for frames of `size`, which is the calibrated one or a whole fraction of it."""
+    factor = shrink_factor(rig.sizes[0], size) if rig.sizes else 1
     for width, height in rig.sizes:
-        if (width, height) != size:
+        if factor is None or shrink_factor((width, height), size) != factor:
             fix = "Give the calibration for this image size, or frames at the calibrated size."
             if (2 * width, height) == size:
                 fix = "If each frame holds both views, give them as --side_by_side."
@@ -101,16 +107,33 @@ def _check_size(rig: Rig, size: Size, source: str) -> None:
                 f"{source} is for images of {width:g}x{height:g}, and each view is "
                 f"{size[0]}x{size[1]}. {fix}"
             )
+    if factor is None or factor == 1:
+        return rig
+    left, right = rig.left.scaled(1 / factor), rig.right.scaled(1 / factor)
+    return replace(rig, left=left, right=right, shrunk_by=factor).remarked(
+        f"The frames are 1/{factor} of the size in {source}, and are taken as scaled down."
+    )
+
+
+def _check_last_rows(rig: Rig, source: str) -> None:
+    for lens in rig.left, rig.right:
+        if np.allclose(lens.matrix[2], [0, 0, 1], atol=1e-3):
+            continue
+        fix = "Correct it there."
+        if np.allclose(lens.matrix[:, 2], [0, 0, 1], atol=1e-3):
+            fix = (
+                "It is transposed, as MATLAB's IntrinsicMatrix is, and then so is "
+                "RotationOfCamera2: transpose both camera matrices and R."
+            )
+        raise UserError(
+            f"{source}: a camera matrix must be [fx 0 cx; 0 fy cy; 0 0 1], and one does not end "
+            f"in 0 0 1. {fix}"
+        )
 
 
 def _check_matrices(rig: Rig, size: Size, source: str) -> None:
     for lens in rig.left, rig.right:
-        (fx, _, _), (_, fy, _), last_row = lens.matrix
-        if not np.allclose(last_row, [0, 0, 1], atol=1e-3):
-            raise UserError(
-                f"{source}: a camera matrix must be [fx 0 cx; 0 fy cy; 0 0 1], and one does not "
-                "end in 0 0 1. If it comes from MATLAB, transpose it."
-            )
+        fx, fy, _ = lens.matrix.diagonal()
         check_focal(fx, size[0], source)
         check_focal(fy, size[0], source)
     centre = (rig.left.matrix[:2, 2] + rig.right.matrix[:2, 2]) / 2
@@ -121,7 +144,8 @@ def _check_matrices(rig: Rig, size: Size, source: str) -> None:
         raise UserError(
             f"{source} seems to be for another image size, about {2 * centre[0]:.0f}x"
             f"{2 * centre[1]:.0f} by its principal point, and each view is {size[0]}x{size[1]}. "
-            "Give the calibration for this size. If it is that, add image_width and image_height."
+            "State the calibrated size in it as image_width and image_height, or give the "
+            "calibration for this size."
         )
 
 
@@ -145,7 +169,7 @@ def _in_metres(rig: Rig, baseline_unit: str | None, source: str) -> Rig:
             f"to {high:g} m). {fix}."
         )
     if baseline_unit not in (None, unit):
-        rig = _remarked(rig, f"The format of {source} is in {unit}, so --baseline_unit is ignored.")
+        rig = rig.remarked(f"The format of {source} is in {unit}, so --baseline_unit is ignored.")
     pose = rig.pose.copy()
     pose[:3, 3] *= METRES_PER_UNIT[unit]
     return replace(rig, pose=pose, unit="m")
@@ -160,12 +184,9 @@ def _left_first(rig: Rig, source: str) -> Rig:
         )
     if x < 0:
         return rig
-    rig = replace(rig, left=rig.right, right=rig.left, pose=np.linalg.inv(rig.pose))
-    return _remarked(rig, f"By its position, the second camera in {source} is the left one.")
-
-
-def _remarked(rig: Rig, remark: str) -> Rig:
-    return replace(rig, remark=f"{rig.remark} {remark}".strip())
+    pose = np.linalg.inv(rig.pose)
+    rig = replace(rig, left=rig.right, right=rig.left, pose=pose, listed_right_first=True)
+    return rig.remarked(f"By its position, the second camera in {source} is the left one.")
 
 
 def _is_ambiguous(lens: Lens) -> bool:

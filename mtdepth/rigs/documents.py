@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,6 +14,7 @@ import yaml
 from mtdepth.errors import UserError
 
 MAX_DEPTH = 16
+MAX_ARRAY_SIZE = 64  # larger arrays are maps or a board's corners
 _YAML_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 # A dotted name and the words under it. A matrix's `data` counts as the matrix's own words.
@@ -96,6 +98,22 @@ def parse_tree(text: str, path: Path) -> Document:
             f"{path} cannot be parsed as {'XML' if xml else 'YAML or JSON'} "
             f"({' '.join(cause.split())[:200]}). Give the calibration as its tool wrote it."
         ) from error
+
+
+def flatten(values: Mapping[Any, Any], parent: str = "", depth: int = 0) -> Iterator[Entry]:
+    """The entries of nested mappings of arrays, lists and scalars. Matrices go row by row."""
+    for key, value in values.items():
+        name = _child(parent, str(key))
+        if isinstance(value, Mapping):
+            if depth < MAX_DEPTH:
+                yield from flatten(value, name, depth + 1)
+            continue
+        try:
+            array = np.asarray(value)
+        except ValueError:  # rows of unequal length
+            continue
+        if array.size <= MAX_ARRAY_SIZE and array.dtype.kind in "biufU":
+            yield name, [str(item) for item in array.ravel().tolist()]
 
 
 def _child(parent: str, name: str) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -14,6 +15,9 @@ from mtdepth.rigs.rig import Rig, Size, parallel_pose
 
 FISHEYE_FIELD_DEGREES = 100  # along the longer side; a wider pinhole is mostly stretched edges
 _PROBE = 401  # cells on each side of the grid on which the common view is sought
+_UNDISTORT_CRITERIA = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6
+# OpenCV 4 has a name of its own for the form that takes criteria.
+_undistort_pinhole: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
 
 Views = tuple[np.ndarray, np.ndarray]  # left and right, uint8 RGB
 
@@ -29,21 +33,16 @@ class Rectification:
         """None if the cameras share no view. The rig is one that `read_rigs` gave."""
         (fx, _, cx), (_, fy, cy), _ = rig.left.matrix.tolist()
         camera: Camera | None = None
+        raws = _raw_cameras(rig, size)
         if _is_rectified(rig):
-            raws = _raw_cameras(rig, size, (np.eye(3), np.eye(3)))
-            shift = round(rig.right.matrix.item(0, 2) - cx, 3)
-            # Crop to the columns that both views have once their principal points coincide.
-            width, cx = size[0] - math.ceil(abs(shift)), cx + min(0, math.floor(shift))
-            camera = Camera(width, size[1], fx, fy, cx, cy, rig.baseline)
-            if shift == 0:
+            across, down = (rig.right.matrix - rig.left.matrix)[:2, 2].round(3).tolist()
+            # Crop to the pixels that both views have once their principal points coincide.
+            width, cx = size[0] - math.ceil(abs(across)), cx + min(0, math.floor(across))
+            height, cy = size[1] - math.ceil(abs(down)), cy + min(0, math.floor(down))
+            camera = Camera(width, height, fx, fy, cx, cy, rig.baseline)
+            if across == down == 0:
                 return cls(rig, camera, ())
         else:
-            # Only the rotations are taken: OpenCV's own choice of view leaves black slivers, and
-            # for a fisheye it can have any focal length.
-            rotation, translation = rig.pose[:3, :3].copy(), rig.pose[:3, 3:].copy()
-            pinhole = rig.left.matrix, np.zeros(5)
-            rotations = cv2.stereoRectify(*pinhole, *pinhole, size, rotation, translation)[:2]
-            raws = _raw_cameras(rig, size, rotations)
             camera = _common_view(raws, rig.baseline)
         if camera is None or not (1 < camera.cx < camera.width and 1 < camera.cy < camera.height):
             return None
@@ -57,10 +56,27 @@ class Rectification:
         return left, right
 
 
+def rectify_points(rig: Rig, size: Size, camera: Camera, points: np.ndarray) -> np.ndarray:
+    """Where matches between raw frames, [N, 4] as left and right (x, y), lie once rectified."""
+    views = []
+    for raw, pixels in zip(_raw_cameras(rig, size), np.hsplit(points, 2), strict=True):
+        undistort = cv2.fisheye.undistortPoints if raw.model == "fisheye" else _undistort_pinhole
+        moved = undistort(
+            np.ascontiguousarray(pixels[:, None]),
+            np.reshape(raw.matrix, (3, 3)),
+            np.array(raw.distortion),
+            R=np.reshape(raw.rotation, (3, 3)),
+            P=camera.matrix,
+            criteria=_UNDISTORT_CRITERIA,
+        )
+        views.append(moved[:, 0])
+    return np.nan_to_num(np.hstack(views), nan=-1e6).clip(-1e6, 1e6)
+
+
 def _is_rectified(rig: Rig) -> bool:
-    """Whether the views differ by no more than the baseline and a horizontal shift."""
+    """Whether the views differ by no more than the baseline and a shift."""
     difference = rig.left.matrix - rig.right.matrix
-    difference[0, 2] = 0
+    difference[:2, 2] = 0
     return bool(
         all(lens.model == "pinhole" and not lens.distortion.any() for lens in (rig.left, rig.right))
         and abs(difference).max() < 1e-3
@@ -68,14 +84,25 @@ def _is_rectified(rig: Rig) -> bool:
     )
 
 
-def _raw_cameras(rig: Rig, size: Size, rotations: tuple[np.ndarray, ...]) -> list[RawCamera]:
+def _rotations(rig: Rig, size: Size) -> tuple[np.ndarray, ...]:
+    """From each camera's axes to the rectified ones."""
+    if _is_rectified(rig):
+        return np.eye(3), np.eye(3)
+    # Only the rotations are taken: OpenCV's own choice of view leaves black slivers, and for a
+    # fisheye it can have any focal length.
+    rotation, translation = rig.pose[:3, :3].copy(), rig.pose[:3, 3:].copy()
+    pinhole = rig.left.matrix, np.zeros(5)
+    return cv2.stereoRectify(*pinhole, *pinhole, size, rotation, translation)[:2]
+
+
+def _raw_cameras(rig: Rig, size: Size) -> list[RawCamera]:
     return [
         RawCamera(
             *size,
             str(lens.model),
             *(tuple(part.ravel().tolist()) for part in (lens.matrix, lens.distortion, rotation)),
         )
-        for lens, rotation in zip((rig.left, rig.right), rotations, strict=True)
+        for lens, rotation in zip((rig.left, rig.right), _rotations(rig, size), strict=True)
     ]
 
 

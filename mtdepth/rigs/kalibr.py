@@ -14,7 +14,7 @@ from mtdepth.rigs.rig import (
     camera_matrix,
     lens_model,
     one_camera,
-    rigid_pose,
+    read_pose,
     unsupported_model,
 )
 
@@ -26,10 +26,10 @@ def read_camchain(document: Document) -> Rig:
     cameras = "cam0.", "cam1."
     left, right = (_lens(document, camera, "distortion_coeffs") for camera in cameras)
     if "cam1.T_cn_cnm1" not in document and "cam1.T_cam_imu" in document:
-        first, second = (_pose(document, f"{camera}T_cam_imu") for camera in cameras)
+        first, second = (read_pose(document, f"{camera}T_cam_imu") for camera in cameras)
         pose = second @ np.linalg.inv(first)
     else:
-        pose = _pose(document, "cam1.T_cn_cnm1")
+        pose = read_pose(document, "cam1.T_cn_cnm1")
     sizes = tuple(document.numbers(f"{camera}resolution", 2) for camera in cameras)
     return Rig(left, right, pose, "m", sizes)
 
@@ -41,7 +41,7 @@ def read_sensors(documents: Sequence[Document]) -> Rig:
         raise one_camera(documents[0].path, fix)
     documents = documents[:2]
     left, right = (_lens(document, "", "distortion_coefficients") for document in documents)
-    first, second = (_pose(document, "T_BS") for document in documents)
+    first, second = (read_pose(document, "T_BS") for document in documents)
     sizes = tuple(document.numbers("resolution", 2) for document in documents)
     return Rig(left, right, np.linalg.inv(second) @ first, "m", sizes)
 
@@ -54,8 +54,3 @@ def _lens(document: Document, camera: str, coefficients: str) -> Lens:
         return Lens(matrix)
     model = lens_model(document, f"{camera}distortion_model")
     return Lens(matrix, document.numbers(camera + coefficients, *COEFFICIENT_COUNTS), model)
-
-
-def _pose(document: Document, key: str) -> np.ndarray:
-    matrix = document.numbers(key, 12, 16).reshape(-1, 4)
-    return rigid_pose(matrix[:3, :3], matrix[:3, 3], f"{document.path}: {key}")

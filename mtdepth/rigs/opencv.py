@@ -24,12 +24,12 @@ from mtdepth.rigs.rig import (
 
 _MATRIX = "(matrix|mat|mtx)"
 _SPELLINGS = {  # of names without case or punctuation
-    "matrix": f"m|k|cm|(camera|cam|intrinsics?)?{_MATRIX}|(camera)?intrinsics?",
-    "distortion": "d|dc|(dist|distortion)(coeff?s?|coefficients?|vector|matrix|params)?",
+    "matrix": f"m|k|kk|cm|(camera|cam|intrinsics?)?{_MATRIX}|(camera)?intrinsics?",
+    "distortion": "d|dc|kc|(dist|distortion)(coeff?s?|coefficients?|vector|matrix|params)?",
     "rectification": f"r|(rect|rectify|rectification){_MATRIX}?",
     "projection": f"p|(proj|projection){_MATRIX}?",
-    "rotation": f"(rot|rotation)({_MATRIX}|vector)?",
-    "translation": f"t|(trans|translation)({_MATRIX}|vector)?",
+    "rotation": f"(rot|rotation)({_MATRIX}|vector|ofcamera2)?",
+    "translation": f"t|(trans|translation)({_MATRIX}|vector|ofcamera2)?",
     "size": "(image|img|frame)?(size|resolution)",
     "width": "(image|img|frame|camera)?(size)?width",
     "height": "(image|img|frame|camera)?(size)?height",
@@ -84,10 +84,16 @@ def read(documents: Sequence[Document], source: str) -> Rig:
             "already rectified. If they are raw, add the intrinsics file to --calibration."
         )
     widths, heights = ([value.numbers(1) for value in found[key]] for key in ("width", "height"))
-    sizes = [value.numbers(2) for value in found["size"]]
+    sizes = [_width_first(value.numbers(2), left) for value in found["size"]]
     sizes += map(np.concatenate, zip(widths, heights, strict=False))
     unit = "m" if projections and all(map(_is_ros, projections)) else None
     return Rig(left, right, pose, unit, tuple(sizes), remark)
+
+
+def _width_first(size: np.ndarray, lens: Lens) -> np.ndarray:
+    """Python scripts often store an image's shape, height first. The principal point tells."""
+    distance, turned = (abs(each / 2 - lens.matrix[:2, 2]).sum() for each in (size, size[::-1]))
+    return size[::-1] if turned < distance / 2 else size
 
 
 def parse_ost(text: str, path: Path) -> list[Document]:
@@ -137,7 +143,9 @@ def _lenses(found: dict[str, list[_Value]], source: str) -> list[Lens]:
             "zeros for a lens that has none."
         )
     models = [lens_model(value.document, value.key) for value in _sides(found["model"])]
-    if not models and any(_says_fisheye(value) for value in found["kind"]):
+    # Stereolabs names a fisheye's coefficients D_LEFT_FE and D_RIGHT_FE.
+    marked = all(plain(value.key).endswith("fe") for value in distortions)
+    if not models and (marked or any(_says_fisheye(value) for value in found["kind"])):
         models = ["fisheye"]
     return [
         Lens(matrix.numbers(9).reshape(3, 3), distortion.numbers(*COEFFICIENT_COUNTS), model)

@@ -1,9 +1,11 @@
-"""Which left image goes with which right one: by name, by side marker, or by timestamp."""
+"""Which left image goes with which right one: by name, side marker, timestamp or shared number."""
 
 from __future__ import annotations
 
+import itertools
 import logging
 import re
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +30,7 @@ _MARKERS = (
 )
 # Unix time in milli-, micro- or nanoseconds, or any seconds with a decimal point.
 _TIME = re.compile(r"(?<!\d)(?:(1\d{9})_?((?:\d{3}){1,3})|(\d+)\.(\d+))(?!\d)")
+_MAX_NUMBERS = 4  # of those in a name, the last few are tried as its frame number
 
 Named = dict[Path, str]  # images, and their names without suffix or side marker
 
@@ -58,18 +61,16 @@ def pair_folders(left: Path, right: Path, max_gap_ms: float) -> list[Match]:
         matches = _by_time(lefts, *times, max_gap_ms)
     else:
         matches = []
-        for first, second in _splits(lefts, rights, shared):
-            times = _named_times(first), _named_times(second)
-            by_time = _by_time(first, *times, max_gap_ms)
-            matches = max(matches, _by_name(first, second), by_time, key=len)
+        for found in _pairings(lefts, rights, shared, max_gap_ms):
+            matches = max(matches, found, key=len)
             if len(matches) >= (len(lefts) // 2 if shared else min(len(lefts), len(rights))):
                 break
     if not matches:
         names = (first_few([path.name for path in side], 2) for side in (lefts, rights))
         raise UserError(
             f"No image in {left} ({next(names)}) pairs with one in {right} ({next(names)}). Give "
-            "both views one name, apart from a side marker such as left and right, or timestamps "
-            f"within --max_gap_ms={max_gap_ms:g}."
+            "both views one frame number, or one name apart from a side marker such as left and "
+            f"right, or timestamps within --max_gap_ms={max_gap_ms:g}."
         )
     paired = {path for match in matches for path in match[1:]}
     unpaired = [path for path in (lefts if shared else lefts | rights) if path not in paired]
@@ -78,6 +79,43 @@ def pair_folders(left: Path, right: Path, max_gap_ms: float) -> list[Match]:
             "Left unpaired: %s of the images (%s).", f"{len(unpaired):,}", first_few(unpaired)
         )
     return matches
+
+
+def _pairings(
+    lefts: Named, rights: Named, shared: bool, max_gap_ms: float
+) -> Iterator[list[Match]]:
+    """The pairs by each rule, the surest rule first."""
+    for first, second in _splits(lefts, rights, shared):
+        yield _by_name(first, second)
+        yield _by_time(first, _named_times(first), _named_times(second), max_gap_ms)
+    for first, second in _splits(lefts, rights, shared):
+        for keys in itertools.product(_frame_numbers(first), _frame_numbers(second)):
+            yield [match._replace(name=first[match.left]) for match in _by_name(*keys)]
+
+
+def _frame_numbers(images: Named) -> list[Named]:
+    """Each way to name the images by numbers alone: by all that vary, or by any one of them.
+
+    A number that never changes, as in cam4_0001, is a camera's. A timestamp is no frame number.
+    """
+    numbers = {
+        path: [digits.lstrip("0") or "0" for digits in re.findall(r"\d+", _TIME.sub("", name))]
+        for path, name in images.items()
+    }
+    usual_count = statistics.mode([len(found) for found in numbers.values()] or [0])
+    numbers = {path: found for path, found in numbers.items() if len(found) == usual_count}
+    places = [
+        place
+        for place in range(usual_count)
+        if len(numbers) == 1 or len({found[place] for found in numbers.values()}) > 1
+    ][-_MAX_NUMBERS:]
+    choices = [[place] for place in places]
+    if len(places) > 1:
+        choices.insert(0, places)
+    return [
+        {path: "_".join(found[place] for place in choice) for path, found in numbers.items()}
+        for choice in choices
+    ]
 
 
 def _splits(lefts: Named, rights: Named, shared: bool) -> Iterator[tuple[Named, Named]]:
@@ -116,19 +154,27 @@ def _by_key(images: Named) -> dict[str, Path]:
 def _by_time(
     names: Named, lefts: dict[Path, float], rights: dict[Path, float], max_gap_ms: float
 ) -> list[Match]:
-    """Frames that are each other's nearest in time, and near enough."""
     if not (lefts and rights):
         return []
     left_paths, right_paths = (sorted(side, key=side.__getitem__) for side in (lefts, rights))
     left, right = np.sort(list(lefts.values())), np.sort(list(rights.values()))
+    return [
+        Match(names[left_paths[i]], left_paths[i], right_paths[j])
+        for i, j in simultaneous(left, right, max_gap_ms)
+        if left_paths[i] != right_paths[j]
+    ]
+
+
+def simultaneous(left: np.ndarray, right: np.ndarray, max_gap_ms: float) -> list[tuple[int, int]]:
+    """The places in two sorted arrays of seconds that are each other's nearest, and near enough."""
     # Within half a frame, so that a dropped frame's neighbour never stands in for it.
     intervals = [0.4 * np.median(np.diff(times)) for times in (left, right) if len(times) > 1]
     max_gap_s = min([max_gap_ms / 1000, *intervals])
     forward, back = _nearest(left, right), _nearest(right, left)
     return [
-        Match(names[left_paths[i]], left_paths[i], right_paths[j])
-        for i, j in enumerate(forward)
-        if back[j] == i and abs(left[i] - right[j]) <= max_gap_s and left_paths[i] != right_paths[j]
+        (i, j)
+        for i, j in enumerate(forward.tolist())
+        if back[j] == i and abs(left[i] - right[j]) <= max_gap_s
     ]
 
 

@@ -8,19 +8,21 @@ import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mtdepth.errors import UserError
 from mtdepth.images import read_image
 from mtdepth.rigs.geometry import Views
-from mtdepth.rigs.pairing import list_images, pair_folders
-from mtdepth.video import VIDEO_SUFFIXES, Video
+from mtdepth.rigs.pairing import list_images, pair_folders, simultaneous
+from mtdepth.video import VIDEO_SUFFIXES, Frame, Video
 
 log = logging.getLogger(__name__)
 
 SAMPLES = 6
 _VIDEO_SAMPLE_STEP = 30  # a video is decoded from its start, so its samples lie close together
+_CLOCK_NOISE_S = 1e-4
 _BLANK_DEVIATION = 3  # grey levels
 
 
@@ -31,23 +33,28 @@ class Pair:
     load: Callable[[], Views]  # safe on any thread
 
 
+class Loaded(NamedTuple):
+    pair: Pair
+    views: Views
+
+
 @dataclass(frozen=True)
 class Recording:
     source: str
-    count: int  # for a video, what its header states
+    count: int
     pairs: Callable[[], Iterator[Pair]]
     is_video: bool = False
 
-    def samples(self) -> list[Views]:
+    def samples(self) -> list[Loaded]:
         """A few pairs from different moments, none of them blank."""
         step = max(1, self.count // SAMPLES)
         step = min(step, _VIDEO_SAMPLE_STEP) if self.is_video else step
-        samples: list[Views] = []
+        samples: list[Loaded] = []
         for pair in itertools.islice(self.pairs(), 0, None, step):
             views = pair.load()
-            check_size(pair, views, samples[0][0] if samples else views[0])
+            check_size(pair, views, samples[0].views[0] if samples else views[0])
             if views[0][::4, ::4, 1].std() > _BLANK_DEVIATION:
-                samples.append(views)
+                samples.append(Loaded(pair, views))
             if len(samples) == SAMPLES:
                 break
         if not samples:
@@ -78,7 +85,7 @@ def open_two(left: Path, right: Path, max_gap_ms: float) -> Recording:
     if kind != "folder" and left.samefile(right):
         raise UserError(f"--left and --right are both {left}. For both views, use --side_by_side.")
     if kind == "video":
-        return _two_videos(Video(left), Video(right), source)
+        return _two_videos(Video(left), Video(right), source, max_gap_ms)
     matches = (
         pair_folders(left, right, max_gap_ms) if kind == "folder" else [(left.stem, left, right)]
     )
@@ -94,7 +101,11 @@ def open_side_by_side(path: Path) -> Recording:
     kind = _kind(path)
     if kind == "video":
         video = Video(path)
-        return _of_video(str(path), video.stated_frames, lambda: (_halves(f, path) for f in video))
+        return _of_video(
+            str(path),
+            video.stated_frames,
+            lambda: enumerate(_halves(frame, path) for frame in video),
+        )
     images = list_images(path) if kind == "folder" else {path: path.stem}
     pairs = [
         Pair(name, str(image), functools.partial(_read_halves, image))
@@ -120,29 +131,67 @@ def _of_files(source: str, pairs: list[Pair]) -> Recording:
     return Recording(source, len(pairs), lambda: iter(pairs))
 
 
-def _of_video(source: str, count: int, frames: Callable[[], Iterator[Views]]) -> Recording:
+def _of_video(
+    source: str, count: int, frames: Callable[[], Iterator[tuple[int, Views]]]
+) -> Recording:
+    """`frames` gives each pair with its number."""
+
     def pair(index: int, views: Views) -> Pair:
         return Pair(f"{index:06d}", f"{source}, frame {index}", lambda: views)
 
-    return Recording(source, count, lambda: itertools.starmap(pair, enumerate(frames())), True)
+    return Recording(source, count, lambda: itertools.starmap(pair, frames()), True)
 
 
-def _two_videos(left: Video, right: Video, source: str) -> Recording:
-    counts = left.stated_frames, right.stated_frames
-    rates = left.frames_per_s, right.frames_per_s
-    # Frames are paired by number, which holds only for cameras that ran in step.
-    if abs(rates[0] / rates[1] - 1) > 0.01:
+def _two_videos(left: Video, right: Video, source: str, max_gap_ms: float) -> Recording:
+    """Frames are paired by time, and named by their number in the left video."""
+    delay_s = _delay_s(left, right)
+    partners = dict(simultaneous(left.times_s, right.times_s + delay_s, max_gap_ms))
+    if not partners:
         raise UserError(
-            f"{source} run at {rates[0]:.4g} and {rates[1]:.4g} frames a second, so their frames "
-            "are not simultaneous. Record both at one rate."
+            f"No frames of {source} are within --max_gap_ms={max_gap_ms:g} of each other: the "
+            f"second starts {1000 * delay_s:.0f} ms after the first. Record with cameras that "
+            "are triggered together."
         )
-    if counts[0] != counts[1]:
+    if unpaired := left.stated_frames + right.stated_frames - 2 * len(partners):
         log.warning(
-            "Left unpaired: the last %d frames of the longer of %s (%d and %d frames). If the "
-            "videos did not start together, trim their starts.",
-            *(max(counts) - min(counts), source, *counts),
+            "Left unpaired: %s of the frames of %s (%d and %d frames), for which the other "
+            "video has none at that time.",
+            *(f"{unpaired:,}", source, left.stated_frames, right.stated_frames),
         )
-    return _of_video(source, min(counts), lambda: zip(left, right, strict=False))
+
+    def frames() -> Iterator[tuple[int, Views]]:
+        rights = _numbered(right)
+        right_number, right_frame = next(rights)
+        for number, frame in _numbered(left):
+            if number not in partners:
+                continue
+            while right_number < partners[number]:
+                following = next(rights, None)
+                if following is None:
+                    return
+                right_number, right_frame = following
+            if right_number == partners[number]:
+                yield number, (frame.pixels(), right_frame.pixels())
+
+    return _of_video(source, len(partners), frames)
+
+
+def _delay_s(left: Video, right: Video) -> float:
+    """How much later the right video starts. Zero unless the two files share a clock."""
+    delay_s = right.start_s - left.start_s
+    overlap = -right.times_s[-1] <= delay_s <= left.times_s[-1]
+    # Containers differ in the time that they give a first frame.
+    same_container = left.path.suffix.lower() == right.path.suffix.lower()
+    return delay_s if overlap and same_container else 0.0
+
+
+def _numbered(video: Video) -> Iterator[tuple[int, Frame]]:
+    """Each frame with its place in `times_s`, which also holds any that cannot be decoded."""
+    number = -1
+    for frame in video.frames():
+        place = np.searchsorted(video.times_s, frame.time_s - _CLOCK_NOISE_S)
+        number = max(number + 1, int(place))
+        yield number, frame
 
 
 def _read_two(left: Path, right: Path) -> Views:

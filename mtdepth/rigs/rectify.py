@@ -2,33 +2,31 @@
 
 from __future__ import annotations
 
-import collections
+import contextlib
 import itertools
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from tqdm import tqdm
 
 from mtdepth.camera import Camera
 from mtdepth.data.alignment import Alignment
-from mtdepth.errors import UserError, first_few
+from mtdepth.errors import UserError
 from mtdepth.files import StrPath, atomic, require_new
 from mtdepth.images import shrink_to_width, write_image
 from mtdepth.parallel import thread_map
-from mtdepth.rigs import verify
+from mtdepth.rigs import verify, watch
 from mtdepth.rigs.calibration import describe, read_rigs
 from mtdepth.rigs.geometry import Rectification, Views
-from mtdepth.rigs.recording import Pair, Recording, check_size, open_side_by_side, open_two
+from mtdepth.rigs.recording import Loaded, Recording, check_size, open_side_by_side, open_two
 from mtdepth.rigs.rig import LENS_MODELS, METRES_PER_UNIT
 
 log = logging.getLogger(__name__)
-
-SPOT_CHECK_EVERY = 100  # pairs
-Loaded = tuple[Pair, Views]
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def rectify(
 ) -> Rectified:
     """Write the stereo folder `out`, whole or not at all. The arguments are the command's flags.
 
-    Raises UserError, before any frame is written, if a few pairs do not come out aligned.
+    Raises UserError if the calibration does not fit the frames, or the views fall out of step.
     """
     files = [calibration] if isinstance(calibration, str | os.PathLike) else calibration
     paths = [Path(file) for file in files]
@@ -69,7 +67,7 @@ def rectify(
     recording = recording.swapped() if swap_sides else recording
 
     samples = recording.samples()
-    height, width = samples[0][0].shape[:2]
+    height, width = samples[0].views[0].shape[:2]
     rigs = read_rigs(paths, (width, height), baseline_unit, lens_model)
     rectification, alignment = verify.choose(rigs, samples, describe(paths), recording.source)
     camera = rectification.camera.check(describe(paths))
@@ -80,9 +78,9 @@ def rectify(
 
     with atomic(Path(out)) as folder:
         camera.write(folder / "calibration.json")
-        write_image(folder / "rows.jpg", _row_picture(rectification(samples[0])))
+        write_image(folder / "rows.jpg", _row_picture(rectification(samples[0].views)))
         selected = _select(recording, every, min_motion)
-        pairs = _write_pairs(selected, rectification, samples[0][0], folder)
+        pairs = _write_pairs(selected, rectification, alignment, samples[0].views[0], folder)
     return Rectified(camera, pairs, alignment)
 
 
@@ -109,7 +107,7 @@ def _check_options(
 def _select(recording: Recording, every: int, min_motion: float) -> Iterator[Loaded]:
     """Every nth pair, decoded, less those that differ too little from the last one kept."""
     pairs = itertools.islice(recording.pairs(), 0, None, every)
-    loaded = thread_map(lambda pair: (pair, pair.load()), pairs)
+    loaded = thread_map(lambda pair: Loaded(pair, pair.load()), pairs)
     total = -(-recording.count // every) or None
     last: np.ndarray = np.empty(0)
     still = 0
@@ -121,35 +119,32 @@ def _select(recording: Recording, every: int, min_motion: float) -> Iterator[Loa
                 still += 1
                 continue
             last = thumbnail
-        yield pair, views
+        yield Loaded(pair, views)
     if still:
         log.info("Skipped %s pairs in which nothing moved.", f"{still:,}")
 
 
 def _write_pairs(
-    pairs: Iterable[Loaded], rectification: Rectification, reference: np.ndarray, folder: Path
+    pairs: Iterable[Loaded],
+    rectification: Rectification,
+    usual: Alignment,
+    reference: np.ndarray,
+    folder: Path,
 ) -> int:
-    def write(item: tuple[int, Loaded]) -> str | None:
-        """Returns the pair's name if a spot check finds fault with it."""
-        number, (pair, views) = item
-        check_size(pair, views, reference)
-        views = rectification(views)
-        for side, view in zip(("left", "right"), views, strict=True):
-            write_image(folder / side / f"{pair.name}.png", _grey_if_it_is(view))
-        if number % SPOT_CHECK_EVERY:
-            return None
-        alignment = verify.measure([views], rectification.camera.width)
-        return pair.name if alignment and alignment.fault() else None
+    """Measure every pair, and write those without a fault. Returns their number."""
 
-    outcomes = collections.Counter(thread_map(write, enumerate(pairs, 1)))
-    count, faulty = outcomes.total(), [name for name in outcomes if name]
-    if faulty:
-        log.warning(
-            "%d of %d spot checks are misaligned (%s). The cameras may have fallen out of step or "
-            "moved: look at those pairs before training.",
-            *(len(faulty), count // SPOT_CHECK_EVERY, first_few(faulty)),
-        )
-    return count
+    def write(loaded: Loaded) -> watch.Verdict:
+        check_size(*loaded, reference)
+        views = rectification(loaded.views)
+        fault = watch.find_fault(views, rectification.camera, usual)
+        if not fault:
+            for side, view in zip(("left", "right"), views, strict=True):
+                write_image(folder / side / f"{loaded.pair.name}.png", _grey_if_it_is(view))
+        return watch.Verdict(loaded.pair.source, fault)
+
+    # Closing it waits for the threads, which must not write into a folder that is being removed.
+    with contextlib.closing(cast(Generator, thread_map(write, pairs))) as verdicts:
+        return watch.count_sound(verdicts)
 
 
 def _grey_if_it_is(image: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -14,10 +15,18 @@ from mtdepth.rigs.documents import Document, plain
 Size = tuple[int, int]  # width, height
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+MAX_SHRINK = 8
 COEFFICIENT_COUNTS = (4, 5, 8, 12, 14)
 LENS_MODELS = {
     "pinhole": ("pinhole", "plumbbob", "rationalpolynomial", "radtan", "radialtangential", "none"),
-    "fisheye": ("fisheye", "equidistant", "equi", "kannalabrandt", "kannalabrandt4"),
+    "fisheye": (
+        "fisheye",
+        "equidistant",
+        "equi",
+        "kannalabrandt",
+        "kannalabrandt4",
+        "kannalabrandt8",
+    ),
 }
 
 
@@ -26,6 +35,17 @@ class Lens:
     matrix: np.ndarray  # 3x3, in pixels
     distortion: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(5))
     model: str | None = "pinhole"  # or "fisheye"; None where the file does not say
+
+    def shifted(self, across_px: float, down_px: float) -> Lens:
+        """The lens with its principal point moved, as by a crop."""
+        matrix = self.matrix.copy()
+        matrix[:2, 2] += across_px, down_px
+        return replace(self, matrix=matrix)
+
+    def scaled(self, factor: float) -> Lens:
+        """The lens of its images after a resize. Pixel centres are at integers."""
+        resize = camera_matrix(factor, factor, (factor - 1) / 2, (factor - 1) / 2)
+        return replace(self, matrix=resize @ self.matrix)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +56,23 @@ class Rig:
     unit: str | None  # of the pose's translation; None where the format states none
     sizes: tuple[np.ndarray, ...] = ()  # each (width, height) that the files state
     remark: str = ""  # an assumption that the user should hear of
+    listed_right_first: bool = False  # in the files, by the pose that they give
+    shrunk_by: int = 1  # the calibrated size over the frames'; the lenses are for the frames'
 
     @property
     def baseline(self) -> float:
         return float(np.linalg.norm(self.pose[:3, 3]))
+
+    def remarked(self, remark: str) -> Rig:
+        return replace(self, remark=f"{self.remark} {remark}".strip())
+
+
+def shrink_factor(calibrated: Sequence[float] | np.ndarray, size: Size) -> int | None:
+    """n if frames of `size` are 1/n of the `calibrated` size, rounded either way. Else None."""
+    for factor in range(1, MAX_SHRINK + 1):
+        if (abs(np.multiply(size, factor) - calibrated) < factor).all():
+            return factor
+    return None
 
 
 def camera_matrix(fx: float, fy: float, cx: float, cy: float) -> np.ndarray:
@@ -63,6 +96,17 @@ def rigid_pose(rotation: np.ndarray, translation: np.ndarray, source: object) ->
     pose = np.eye(4)
     pose[:3, :3], pose[:3, 3] = cv2.Rodrigues(rotation)[0], translation
     return pose
+
+
+def read_matrix(document: Document, section: str) -> np.ndarray:
+    """The camera matrix of a section with the entries fx, fy, cx and cy."""
+    return camera_matrix(*(document.number(f"{section}.{key}") for key in ("fx", "fy", "cx", "cy")))
+
+
+def read_pose(document: Document, key: str) -> np.ndarray:
+    """The entry's 3x4 or 4x4 matrix as a pose."""
+    matrix = document.numbers(key, 12, 16).reshape(-1, 4)
+    return rigid_pose(matrix[:3, :3], matrix[:3, 3], f"{document.path}: {key}")
 
 
 def lens_model(document: Document, key: str) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from mtdepth.errors import UserError
 from mtdepth.rigs.documents import Document
-from mtdepth.rigs.rig import Lens, Rig, Size, camera_matrix, one_camera, rigid_pose
+from mtdepth.rigs.rig import Lens, Rig, Size, one_camera, read_matrix, rigid_pose, shrink_factor
 
 MODES = {
     (3840, 2160): "4K",
@@ -21,16 +21,17 @@ MODES = {
 
 
 def read(document: Document, size: Size) -> Rig:
-    """The video mode whose images have this size."""
+    """The video mode whose images have this size, or else the only one that is a multiple of it."""
     modes = {known: mode for known, mode in MODES.items() if f"LEFT_CAM_{mode}.fx" in document}
-    if size not in modes:
+    fitting = [size] if size in modes else [known for known in modes if shrink_factor(known, size)]
+    if len(fitting) != 1:
         sizes = ", ".join(f"{width}x{height}" for width, height in modes) or "none"
         raise UserError(
             f"{document.path} has no section for images of {size[0]}x{size[1]} (its sizes: "
             f"{sizes}). Give frames at the size that the camera recorded, and --side_by_side if "
             "each holds both views."
         )
-    mode = modes[size]
+    mode = modes[fitting[0]]
     if f"RIGHT_CAM_{mode}.fx" not in document:
         raise one_camera(document.path, f"Give the whole file, with [RIGHT_CAM_{mode}].")
 
@@ -45,15 +46,13 @@ def read(document: Document, size: Size) -> Rig:
     translation = np.array([-document.number("STEREO.Baseline"), stereo("TY", 0), stereo("TZ", 0)])
     left, right = (_lens(document, side, mode) for side in ("LEFT", "RIGHT"))
     return Rig(
-        left, right, rigid_pose(rotation, translation, document.path), "mm", (np.array(size),)
+        left, right, rigid_pose(rotation, translation, document.path), "mm", (np.array(fitting[0]),)
     )
 
 
 def _lens(document: Document, side: str, mode: str) -> Lens:
     section = f"{side}_CAM_{mode}"
-    matrix = camera_matrix(
-        *(document.number(f"{section}.{key}") for key in ("fx", "fy", "cx", "cy"))
-    )
+    matrix = read_matrix(document, section)
     # Newer cameras have a fuller model, for all modes, in a section of its own.
     if f"{side}_DISTO.k1" in document:
         section = f"{side}_DISTO"

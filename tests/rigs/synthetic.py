@@ -2,10 +2,14 @@
 
 import functools
 import json
+import re
 
 import cv2
 import numpy as np
 import yaml
+
+from mtdepth.data.alignment import match_features
+from mtdepth.images import read_image
 
 SIZE = 320, 240
 WALL_M = 1.2
@@ -58,6 +62,44 @@ def render(matrices, distortions, model, rotation, translation, size=SIZE, seed=
 @functools.cache
 def views(model="pinhole", seed=0):
     return render(K, D[model], model, R, T, seed=seed)
+
+
+BOARDS = (1.0, -0.62, 0.1), (1.5, 0.7, -0.35), (2.0, 0.1, 0.7)  # distance, and centre x and y
+FAR_WALL_M = 4.0
+
+
+def scene(matrix, distortion, rotation=None, translation=(0, 0, 0), travel_m=0.0, size=SIZE):
+    """One camera's view of boards before a far wall, once the rig has moved ahead by `travel_m`."""
+    rotation = np.eye(3) if rotation is None else rotation
+    noise = np.random.default_rng(0).integers(30, 230, (110, 110, 3), np.uint8)
+    texture = cv2.resize(noise, (880, 880), interpolation=cv2.INTER_CUBIC)
+    rays = _rays(matrix, distortion, "pinhole", size) @ rotation
+    centre = -rotation.T @ translation + (0, 0, travel_m)
+
+    def hits(distance):
+        return (centre + rays * (distance - centre[2]) / rays[..., 2:])[..., :2]
+
+    where = hits(FAR_WALL_M) * 100 + 440
+    for distance, *middle in reversed(BOARDS):
+        points = hits(distance)
+        on_board = (abs(points - middle) < 0.3 * distance).all(axis=-1)
+        where[on_board] = points[on_board][:, ::-1] * 400 / distance + 440
+    return cv2.remap(texture, where.astype(np.float32), None, cv2.INTER_LINEAR)
+
+
+@functools.cache
+def drive(side, number):
+    """Frame `number` of the usual rig, which moves 5 cm a frame, there and back again."""
+    pose = (R, T) if side else ()
+    return scene(K[side], D["pinhole"][side], *pose, travel_m=-0.05 * abs(number % 12 - 6))
+
+
+def distances_m(folder):
+    """The distance of each feature in a stereo folder's first pair, and its row offset."""
+    camera = json.loads((folder / "calibration.json").read_text())
+    left, right = (read_image(min((folder / side).iterdir())) for side in ("left", "right"))
+    disparity, rows = match_features(left, right).T
+    return camera["fx"] * camera["baseline_m"] / disparity, rows
 
 
 def parallel_views(right_matrix=K[0]):
@@ -156,6 +198,70 @@ def kitti():
     return text
 
 
+def kitti_360():
+    """It has cameras 00 and 01 only, and a 0 at the end of each camera matrix."""
+    text = kitti().replace("_02", "_00").replace("_03", "_01")
+    return re.sub(r"(?m)^(K_.*) 1.0$", r"\1 0.0", text)
+
+
+def orb_slam_3(model="pinhole"):
+    kind, names = ("PinHole", "k1 k2 p1 p2")
+    if model == "fisheye":
+        kind, names = "KannalaBrandt8", "k1 k2 k3 k4"
+    text = f'%YAML:1.0\nFile.version: "1.0"\nCamera.type: "{kind}"\n'
+    for side in 0, 1:
+        values = *K[side][[0, 1, 0, 1], [0, 1, 2, 2]], *D[model][side][:4]
+        for name, value in zip(f"fx fy cx cy {names}".split(), values, strict=True):
+            text += f"Camera{side + 1}.{name}: {value}\n"
+    return text + (
+        "Camera.width: 320\nCamera.height: 240\nCamera.newWidth: 200\nCamera.newHeight: 150\n"
+        "Stereo.T_c1_c2: !!opencv-matrix\n  rows: 4\n  cols: 4\n  dt: f\n"
+        f"  data: {np.linalg.inv(POSE).ravel().tolist()}\n"
+    )
+
+
+def oak(links=None, model="pinhole"):
+    """`links` gives a socket's next one and the pose to it. The stereo pair is 1 and 2."""
+    links = links or {1: (2, POSE), 2: (0, np.eye(4))}
+    cameras = []
+    for socket, side in (2, 1), (0, 0), (1, 0):
+        following, pose = links.get(socket, (-1, np.zeros((4, 4))))
+        extrinsics = {
+            "rotationMatrix": pose[:3, :3].tolist(),
+            "specTranslation": {"x": -7.5, "y": 0, "z": 0},
+            "toCameraSocket": following,
+            "translation": dict(zip("xyz", 100 * pose[:3, 3], strict=True)),
+        }
+        camera = {
+            "cameraType": int(model == "fisheye"),
+            "distortionCoeff": np.r_[D[model][side], np.zeros(10)][:14].tolist(),
+            "extrinsics": extrinsics,
+            "height": 240,
+            "width": 320,
+            "intrinsicMatrix": K[side].tolist(),
+        }
+        cameras.append([socket, camera])
+    sockets = {"leftCameraSocket": 1, "rightCameraSocket": 2}
+    return json.dumps({"cameraData": cameras, "stereoRectificationData": sockets}, indent=1)
+
+
+def matlab(new=False):
+    """What toStruct gives, before R2022b or since."""
+    struct = {"RotationOfCamera2": R.T, "TranslationOfCamera2": 1000 * T}
+    for side in 0, 1:
+        matrix = K[side] + [[0, 0, 1], [0, 0, 1], [0, 0, 0]]
+        struct[f"CameraParameters{side + 1}"] = {
+            **({"K": matrix} if new else {"IntrinsicMatrix": matrix.T}),
+            "RadialDistortion": D["pinhole"][side][:2],
+            "TangentialDistortion": D["pinhole"][side][2:4],
+            "ImageSize": [240, 320],
+            "WorldUnits": "millimeters",
+            "ReprojectedPoints": np.zeros((54, 2, 20)),
+            "Version": {"Name": "Computer Vision Toolbox"},
+        }
+    return struct
+
+
 ZED = """[LEFT_CAM_HD]
 fx=700
 fy=701
@@ -201,3 +307,12 @@ def save(folder, texts):
     for path, text in zip(paths, texts, strict=True):
         path.write_bytes(text.encode())
     return paths
+
+
+def written(out):
+    """The names of the pairs in a stereo folder."""
+    left, right = (
+        sorted(path.stem for path in (out / side).iterdir()) for side in ("left", "right")
+    )
+    assert left == right
+    return left

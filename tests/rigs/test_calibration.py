@@ -1,4 +1,5 @@
 import contextlib
+import json
 import re
 
 import numpy as np
@@ -14,6 +15,7 @@ from tests.rigs.synthetic import POSE, SIZE, D, K, R, T
 
 D1, D2 = D["pinhole"]
 R1, R2, P1, P2 = s.rectified()
+TURN = np.array([[0, -1, 0, 0.05], [1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 
 
 def spelled(names, **more):
@@ -39,6 +41,7 @@ UNITLESS = {
     "camel case": [spelled("cameraMatrix1 distCoeffs1 cameraMatrix2 distCoeffs2 R T")],
     "letters": [spelled("mtxL distL mtxR distR Rot Trans")],
     "words": [spelled("K_left D_left right_camera_matrix right_dist_coeffs rotation translation")],
+    "height first": [s.stereo(image_size=np.array([240.0, 320.0]))],
     "ORB-SLAM": [orb_slam()],
 }
 METRIC = {
@@ -49,6 +52,12 @@ METRIC = {
     "euroc": [s.euroc(0), s.euroc(1)],
     "euroc, right first": [s.euroc(1), s.euroc(0)],
     "kitti": [s.kitti()],
+    "kitti-360": [s.kitti_360()],
+    "ORB-SLAM3": [s.orb_slam_3()],
+    "oak": [s.oak()],
+    "oak, chained the other way": [s.oak({2: (1, np.linalg.inv(POSE))})],
+    "oak, through the colour camera": [s.oak({1: (0, TURN), 0: (2, POSE @ np.linalg.inv(TURN))})],
+    "matlab's jsonencode": [json.dumps(s.matlab(), default=np.ndarray.tolist)],
 }
 
 
@@ -78,6 +87,13 @@ def test_every_format_gives_the_same_rig(tmp_path, name, windows):
         ([s.kalibr("fisheye")], "pinhole", ["fisheye"]),
         ([s.stereo(model="fisheye", fisheye_model=1)], None, ["fisheye"]),
         ([s.stereo(".xml", "fisheye", distortion_model="equidistant")], None, ["fisheye"]),
+        ([s.orb_slam_3("fisheye")], None, ["fisheye"]),
+        ([s.oak(model="fisheye")], None, ["fisheye"]),
+        (
+            [s.stereo(model="fisheye").replace("D1", "D_LEFT_FE").replace("D2", "D_RIGHT_FE")],
+            None,
+            ["fisheye"],
+        ),
         ([s.stereo(model="fisheye")], "fisheye", ["fisheye"]),
         ([s.stereo(model="fisheye")], None, ["pinhole", "fisheye"]),
         ([s.kalibr(distortion_model="none", distortion_coeffs=[])], None, ["pinhole"]),
@@ -95,6 +111,18 @@ def test_units(tmp_path):
     (rig,) = read_rigs(s.save(tmp_path, [s.kalibr()]), SIZE, "cm")
     assert rig.baseline == pytest.approx(s.BASELINE_M, 1e-5)
     assert "ignored" in rig.remark
+
+
+def test_an_oaks_wider_mode_shows_the_middle_rows(tmp_path):
+    (rig,) = read_rigs(s.save(tmp_path, [s.oak()]), (320, 180))
+    assert rig.left.matrix.tolist() == [[230, 0, 162], [0, 229, 86], [0, 0, 1]]
+
+
+def test_a_zeds_frames_at_half_size_need_one_mode_that_fits(tmp_path):
+    (rig,) = read_rigs(s.save(tmp_path, [s.ZED]), (640, 360))
+    assert rig.left.matrix[0].tolist() == [350, 0, 319.75]
+    with pytest.raises(UserError, match="no section for images of 640x360"):
+        read_rigs(s.save(tmp_path, [s.ZED + s.ZED.replace("_HD", "_FHD")]), (640, 360))
 
 
 def test_zed(tmp_path):
@@ -115,11 +143,14 @@ def test_zed(tmp_path):
     [
         s.kitti(),
         re.sub("S_rect.*", "", s.kitti()).replace("P_rect_0", "P"),
+        s.kitti_360(),
+        'Camera.type: "Rectified"\nCamera1.fx: 230\nCamera1.fy: 229\nCamera1.cx: 162\n'
+        "Camera1.cy: 116\nStereo.b: 0.12\nCamera.width: 300\nCamera.height: 220",
         s.opencv(P1=np.c_[K[0], [0, 0, 0]], P2=np.c_[K[0], [-27.6, 0, 0]]),
         '{"width": 300, "height": 220, "fx": 230, "fy": 229, "cx": 162, "cy": 116,'
         '"baseline_m": 0.12}',
     ],
-    ids=["kitti raw", "kitti object", "projections", "ours"],
+    ids=["kitti raw", "kitti object", "kitti-360", "ORB-SLAM3", "projections", "ours"],
 )
 def test_rectified_formats_leave_the_frames_alone(tmp_path, text):
     (rig,) = read_rigs(s.save(tmp_path, [text]), (300, 220), "m")

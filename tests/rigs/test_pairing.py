@@ -32,6 +32,22 @@ def pair(tmp_path, monkeypatch):
         ("bright_left.png bright_right.png", None, ["bright bright_left.png bright_right.png"]),
         ("imgleft1.png imgright1.png", None, ["img1 imgleft1.png imgright1.png"]),
         ("roll_7_L.png roll_7_R.png", None, ["roll_7 roll_7_L.png roll_7_R.png"]),
+        ("7_video4.png", "7_video6.png", ["7_video4 7_video4.png 7_video6.png"]),
+        (
+            "cam4_1.png cam4_6.png",
+            "B0001.png B0006.png",
+            ["cam4_1 cam4_1.png B0001.png", "cam4_6 cam4_6.png B0006.png"],
+        ),
+        (
+            "a_1_1.png a_1_2.png a_2_1.png",
+            "b_1_1.png b_1_2.png b_2_1.png",
+            [f"a_{n} a_{n}.png b_{n}.png" for n in ("1_1", "1_2", "2_1")],
+        ),
+        (
+            "1_503.png 2_536.png",
+            "1_504.png 2_538.png",
+            ["1_503 1_503.png 1_504.png", "2_536 2_536.png 2_538.png"],
+        ),
         ("left/3.png right/3.png", None, ["3 3.png 3.png"]),
         ("toy/im0.png toy/im1.png", None, ["toy im0.png im1.png"]),
         (
@@ -49,6 +65,12 @@ def test_complete_pairings(pair, lefts, rights, expected):
 def test_a_missing_frame_shifts_nothing(pair):
     assert pair("1.png 2.png 3.png", "1.png 3.png 4.png") == ["1 1.png 1.png", "3 3.png 3.png"]
     assert "2 of the images" in pair.warnings[0]
+
+
+def test_a_cameras_number_is_not_a_frame_number(pair):
+    assert pair("4_cam4.png 6_cam4.png", "3_cam6.png 6_cam6.png") == [
+        "6_cam4 6_cam4.png 6_cam6.png"
+    ]
 
 
 @pytest.mark.parametrize("digits", ["", "000", "000000"])
@@ -71,7 +93,7 @@ def test_a_table_of_times_outranks_names(pair, tmp_path):
 
 @pytest.mark.parametrize(
     ("lefts", "rights"),
-    [("a1.png", "b1.png"), ("1.00.png 6.00.png", "1.02.png 6.02.png"), ("1.png 1.jpg", "1.png")],
+    [("a1.png", "b2.png"), ("1.00.png 6.00.png", "1.02.png 6.02.png"), ("1.png 1.jpg", "1.png")],
 )
 def test_nothing_is_paired_by_order_alone(pair, lefts, rights):
     with pytest.raises(UserError, match="No image in"):

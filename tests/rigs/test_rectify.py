@@ -6,49 +6,10 @@ import numpy as np
 import pytest
 
 from mtdepth.camera import Camera
-from mtdepth.cli.main import main
 from mtdepth.images import read_image, write_image
-from mtdepth.rigs import rectify
 from mtdepth.video import video_writer
 from tests.rigs import synthetic as s
 from tests.rigs.synthetic import D, K, R, T
-
-FOLDERS = "--left=a", "--right=b"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs the command in a scratch folder, with `pairs` in a/ and b/. Returns what it logged."""
-    monkeypatch.chdir(tmp_path)
-
-    def command(texts, *flags, pairs=None, sources=FOLDERS, status=0):
-        for number, views in enumerate([s.views()] if pairs is None else pairs):
-            for folder, view in zip("ab", views, strict=True):
-                write_image(tmp_path / folder / f"{number}.png", view)
-        files = ",".join(path.name for path in s.save(tmp_path, texts))
-        before = set(tmp_path.rglob("*"))
-        result = main(["rectify", *sources, f"--calibration={files}", "--out=out", *flags])
-        log = capsys.readouterr().err
-        assert result == status, log
-        if status:
-            assert log.startswith("error: ") and log.count("\n") == 1
-            assert set(tmp_path.rglob("*")) == before
-        return log
-
-    return command
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-def written(out):
-    left, right = (
-        sorted(path.stem for path in (out / side).iterdir()) for side in ("left", "right")
-    )
-    assert left == right
-    return left
 
 
 def write_video(path, frames, rate=10):
@@ -128,34 +89,36 @@ def test_two_videos(run, out, tmp_path):
         write_video(tmp_path / name, [s.views()[side]] * (2 + side))
     log = run([s.kalibr()], pairs=[], sources=["--left=l.mp4", "--right=r.MP4"])
     assert "unpaired" in log
-    assert written(out) == ["000000", "000001"]
+    assert s.written(out) == ["000000", "000001"]
 
 
 def test_a_cross_eyed_video_that_starts_black_is_thinned(run, out, tmp_path):
     frame = np.hstack(s.views()[::-1])
     write_video(tmp_path / "both.mp4", [frame * 0] * 3 + [frame] * 2)
     run([s.kalibr()], "--swap_sides", "--every=4", pairs=[], sources=["--side_by_side=both.mp4"])
-    assert written(out) == ["000000", "000004"]
+    assert s.written(out) == ["000000", "000004"]
 
 
 def test_a_side_by_side_folder_whose_names_collide(run, out, tmp_path):
     for name in "x.png", "x.bmp":
         write_image(tmp_path / "both" / name, np.hstack(s.views()))
     run([s.kalibr()], pairs=[], sources=["--side_by_side=both"])
-    assert len(written(out)) == 2
+    assert len(s.written(out)) == 2
     assert s.wall_distance_m(out) == pytest.approx(s.WALL_M, 0.005)
 
 
 def test_still_pairs_are_skipped(run, out):
     log = run([s.kalibr()], "--min_motion=2", pairs=[s.views(), s.views(), s.views(seed=1)])
     assert "Skipped 1" in log
-    assert written(out) == ["0", "2"]
+    assert s.written(out) == ["0", "2"]
 
 
-def test_a_late_misalignment_is_reported(run, monkeypatch):
-    monkeypatch.setattr(rectify, "SPOT_CHECK_EVERY", 3)
-    knocked = s.views()[0], np.roll(s.views()[1], 5, axis=0)
-    assert "misaligned (2)" in run([s.kalibr()], pairs=[s.views(), s.views(), knocked])
+def test_frames_at_half_the_calibrated_size(run, out):
+    small = [cv2.resize(view, (160, 120), interpolation=cv2.INTER_AREA) for view in s.views()]
+    run([s.kalibr()], pairs=[small])
+    raw = Camera.read(out / "calibration.json").raw
+    assert (raw.size, raw.matrix[:6]) == ((160, 120), (115, 0, 80.75, 0, 114.5, 57.75))
+    assert s.wall_distance_m(out) == pytest.approx(s.WALL_M, 0.01)
 
 
 ALIAS_BOMB = "a0: &a0 [1, 1]\n" + "".join(
@@ -175,7 +138,7 @@ BAD_CALIBRATIONS = {
     "no section for images of 320x240": [s.ZED],
     "'omni', which is not supported": [s.kalibr(camera_model="omni")],
     "'fov', which is not supported": [s.kalibr(distortion_model="fov")],
-    "transpose it": [s.stereo(M1=K[0].T)],
+    "transpose both camera matrices and R": [s.stereo(M1=K[0].T)],
     "not millimetres": [s.kalibr(intrinsics=[3.6, 3.6, 160, 120])],
     "rotation matrix": [s.stereo(R=2 * R)],
     "T must be 3 numbers": [s.stereo(T=T * np.nan)],
@@ -195,6 +158,10 @@ BAD_CALIBRATIONS = {
     "XML (it nests": ["<a>" * 5000 + "</a>" * 5000],
     "entities": ['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'],
     "over the limit": ["#" * 5_000_000],
+    "with Camera2": [s.orb_slam_3().replace("Camera2", "Other")],
+    "no pose between sockets 1 and 2": [s.oak({1: (0, s.POSE)})],
+    "cameraType is '2', which is not": [s.oak().replace('Type": 0', 'Type": 2')],
+    "is for images of 800x600": [s.kalibr().replace("320", "800").replace("240", "600")],
     "rows are": [s.kalibr(T_cn_cnm1=np.c_[np.eye(3), T].tolist())],
 }
 
@@ -231,7 +198,6 @@ def test_bad_frames_are_refused(run, cause):
         ("--left=a --right=a", "No image in a"),
         ("--left=a --right=empty", "holds no images"),
         ("--left=a/0.png --right=a/0.png", "--side_by_side"),
-        ("--left=10.mp4 --right=20.mp4", "10 and 20 frames a second"),
         ("--side_by_side=odd.png", "not two equal views"),
         ("--left=a --right=b --every=0", "--every must be"),
     ],
@@ -239,8 +205,6 @@ def test_bad_frames_are_refused(run, cause):
 def test_bad_sources_are_refused(run, tmp_path, flags, cause):
     (tmp_path / "empty").mkdir()
     write_image(tmp_path / "odd.png", s.views()[0][:9, :9])
-    for rate in 10, 20:
-        write_video(tmp_path / f"{rate}.mp4", [s.views()[0][:32, :32]], rate)
     assert cause in run([s.kalibr()], sources=flags.split(), status=1)
 
 

@@ -1,0 +1,36 @@
+"""ORB-SLAM3's settings of File.version 1.0, in metres. Older ones hold OpenCV's matrices."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mtdepth.rigs.documents import Document, plain
+from mtdepth.rigs.rig import (
+    Lens,
+    Rig,
+    lens_model,
+    one_camera,
+    parallel_pose,
+    read_matrix,
+    read_pose,
+)
+
+
+def read(document: Document) -> Rig:
+    """Camera.newWidth and newHeight only tell ORB-SLAM to resize, so they do not count."""
+    sizes = (np.array([document.number("Camera.width"), document.number("Camera.height")]),)
+    if plain(document.text("Camera.type")) == "rectified":
+        lens = Lens(read_matrix(document, "Camera1"))
+        return Rig(lens, lens, parallel_pose(document.number("Stereo.b")), "m", sizes)
+    if "Camera2.fx" not in document:
+        raise one_camera(document.path, "Give the settings of a stereo example, with Camera2.")
+    left, right = (_lens(document, camera) for camera in ("Camera1", "Camera2"))
+    # T_c1_c2 takes the second camera's coordinates to the first's.
+    return Rig(left, right, np.linalg.inv(read_pose(document, "Stereo.T_c1_c2")), "m", sizes)
+
+
+def _lens(document: Document, camera: str) -> Lens:
+    model = lens_model(document, "Camera.type")
+    keys = ("k1", "k2", "k3", "k4") if model == "fisheye" else ("k1", "k2", "p1", "p2", "k3")
+    distortion = np.array([document.number(f"{camera}.{key}", 0) for key in keys])
+    return Lens(read_matrix(document, camera), distortion, model)
