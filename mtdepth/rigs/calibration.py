@@ -80,7 +80,7 @@ def _read_file(path: Path, size: Size) -> Rig | list[Document]:
     document = parse_tree(text, path)
     if matlab.structs(document):
         return matlab.read(document)
-    if "Camera.type" in document and "Camera1.fx" in document:
+    if "Camera1.fx" in document and ("File.version" in document or "Camera.type" in document):
         return orb_slam.read(document)
     if "cam0.camera_model" in document or "cam1.T_cn_cnm1" in document:
         return kalibr.read_camchain(document)

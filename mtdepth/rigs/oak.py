@@ -29,8 +29,8 @@ def read(text: str, path: Path, size: Size) -> Rig:
     """The two cameras that the device itself uses for stereo."""
     values = parse_json(text, path)
     try:
-        values["cameraData"] = dict(values["cameraData"])
-    except (KeyError, TypeError, ValueError) as error:
+        values["cameraData"] = {int(socket): camera for socket, camera in values["cameraData"]}
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
         raise UserError(
             f"{path}: cameraData must be a list of [socket, camera]. Give the file as DepthAI's "
             "eepromToJsonFile wrote it."

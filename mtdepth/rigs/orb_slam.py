@@ -32,5 +32,9 @@ def read(document: Document) -> Rig:
 def _lens(document: Document, camera: str) -> Lens:
     model = lens_model(document, "Camera.type")
     keys = ("k1", "k2", "k3", "k4") if model == "fisheye" else ("k1", "k2", "p1", "p2", "k3")
-    distortion = np.array([document.number(f"{camera}.{key}", 0) for key in keys])
+    # A pinhole may have no coefficients at all, or no k3.
+    required = keys[:4] if f"{camera}.k1" in document or model == "fisheye" else ()
+    distortion = np.array(
+        [document.number(f"{camera}.{key}", None if key in required else 0) for key in keys]
+    )
     return Lens(read_matrix(document, camera), distortion, model)

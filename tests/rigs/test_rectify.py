@@ -158,6 +158,7 @@ BAD_CALIBRATIONS = {
     "XML (it nests": ["<a>" * 5000 + "</a>" * 5000],
     "entities": ['<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'],
     "over the limit": ["#" * 5_000_000],
+    "has no Camera1.p1": [s.orb_slam_3().replace("Camera1.p1", "Other")],
     "with Camera2": [s.orb_slam_3().replace("Camera2", "Other")],
     "no pose between sockets 1 and 2": [s.oak({1: (0, s.POSE)})],
     "cameraType is '2', which is not": [s.oak().replace('Type": 0', 'Type": 2')],
