@@ -23,7 +23,6 @@ EXTRAS["cuda"] = ["tensorflow[and-cuda]>=2.22,<2.23"]
 
 setup(
     name="mtdepth",
-    version="0.2.0",
     description="Depth in metres and semantic labels from one image, learned from stereo pairs",
     long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -16,12 +16,12 @@ from experiments.panels import Panels
 from mtdepth.cli.main import run_script
 from mtdepth.cli.parsing import define_data, define_path
 from mtdepth.data.decoding import decode
-from mtdepth.data.survey import evenly
 from mtdepth.errors import UserError
 from mtdepth.evaluation.frames import Frame
 from mtdepth.images import find_files
 from mtdepth.inference.model import Model
 from mtdepth.outputs import OutputFolder
+from mtdepth.parallel import evenly
 
 CAPTIONS = {
     "3": "Pseudo-labels (model-labelled)",

@@ -18,6 +18,12 @@ from mtdepth.images import check_pixels
 ASPECT_TOLERANCE = 0.02
 BASELINE_RANGE_M = (0.002, 5.0)
 FOCAL_RANGE_WIDTHS = (0.1, 20.0)  # fields of view from 157 down to 3 degrees
+CITYSCAPES_TOP_SHARE = 4 / 5  # below is the car's bonnet
+
+
+def kept_rows(layout: str, height: int) -> int:
+    """How many of a frame's rows, from the top, the network sees."""
+    return int(height * CITYSCAPES_TOP_SHARE) if layout == "cityscapes" else height
 
 
 def same_aspect(size: tuple[int, int], other: tuple[int, int]) -> bool:

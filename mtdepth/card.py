@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from typing import Any
 
-from mtdepth.camera import Camera, same_aspect
+import numpy as np
+
+from mtdepth import masks
+from mtdepth.camera import CITYSCAPES_TOP_SHARE, Camera, same_aspect
 from mtdepth.classes import ClassTable
 from mtdepth.errors import UserError
+from mtdepth.pixel_range import PixelRange
 from mtdepth.recipes import Recipe
 
 
@@ -20,6 +25,9 @@ class ModelCard:
     layout: str  # of the training data: "stereo", "kitti", "kitti2015" or "cityscapes"
     trained_on: frozenset[str]  # frame identities, with those of the model it started from
     unrectified: bool | None = None  # the kind of frames that an export takes, if it was stated
+    pixel_range: PixelRange | None = None  # of the training camera's 16-bit images
+    # bool, at the network's size: where the training camera shows the scene. None for everywhere.
+    mask: np.ndarray | None = dataclasses.field(default=None, compare=False)
 
     @property
     def camera(self) -> Camera | None:
@@ -38,6 +46,13 @@ class ModelCard:
             return self.camera.resized(width, height)
         return None
 
+    @property
+    def uncut_size(self) -> tuple[int, int] | None:
+        """The (width, height) of whole frames, where `cameras` describe only their top rows."""
+        if not self.camera or self.layout != "cityscapes":
+            return None
+        return self.camera.width, math.ceil(self.camera.height / CITYSCAPES_TOP_SHARE)
+
     def to_json(self) -> dict[str, Any]:
         return {
             "recipe": dataclasses.asdict(self.recipe),
@@ -45,6 +60,8 @@ class ModelCard:
             "classes": self.classes and self.classes.to_json(),
             "layout": self.layout,
             "unrectified": self.unrectified,
+            "pixel_range": self.pixel_range and self.pixel_range.to_json(),
+            "mask": None if self.mask is None else masks.to_text(self.mask),
             "trained_on": sorted(self.trained_on),
         }
 
@@ -58,12 +75,14 @@ class ModelCard:
                 values["layout"],
                 frozenset(values["trained_on"]),
                 values.get("unrectified"),
+                PixelRange.from_json(values, source),
+                masks.from_text(values["mask"]) if values.get("mask") else None,
             )
             if (card.recipe.depth and not card.cameras) or (
                 card.recipe.semantic and not card.classes
             ):
                 raise KeyError("its camera or its classes")
-        except (AttributeError, KeyError, TypeError) as error:
+        except (AttributeError, KeyError, OSError, TypeError, ValueError) as error:
             raise UserError(
                 f"{source}: the model's description is incomplete or damaged ({error}). "
                 "Copy the model again."

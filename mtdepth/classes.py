@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from mtdepth.errors import UserError, first_few
+from mtdepth.errors import UserError
 from mtdepth.files import read_json, write_json
 
 MODEL_LABELLED = "model-labelled"  # how the "source" of pseudo-labels begins
 IGNORE = 255  # the index of a pixel that counts nowhere
-_UNKNOWN = 256
 
 Color = tuple[int, ...]
 
@@ -30,6 +29,7 @@ class ClassTable:
     colors: tuple[Color, ...]
     ignore: tuple[int, ...] = (IGNORE,)
     source: str = dataclasses.field(default="", compare=False)
+    ignored_colors: tuple[Color, ...] = ()  # for labels stored as colours
 
     def __len__(self) -> int:
         return len(self.names)
@@ -53,33 +53,22 @@ class ClassTable:
         source = self.source if source is None else source
         return ClassTable(self.names, tuple(range(len(self))), self.colors, source=source)
 
-    def to_indices(self, pixels: np.ndarray, source: object) -> np.ndarray:
-        """A label PNG's values as uint8 indices, with IGNORE for what the table ignores."""
-        lookup = np.full(2**16, _UNKNOWN, np.uint16)
-        lookup[list(self.ignore)] = IGNORE
-        lookup[list(self.ids)] = range(len(self))
-        indices = lookup[pixels]
-        if indices.max() == _UNKNOWN:
-            unknown = first_few(np.unique(pixels[indices == _UNKNOWN]).tolist(), 6)
-            raise UserError(
-                f"{source} holds label ids that its classes.json does not list: {unknown}. Add "
-                'them to "classes" or "ignore"; Cityscapes label ids and train ids differ.'
-            )
-        return indices.astype(np.uint8)
-
     def to_json(self) -> dict[str, Any]:
         classes = [
             {"id": value, "name": name, "color": list(color)}
             for value, name, color in zip(self.ids, self.names, self.colors, strict=True)
         ]
-        return {"source": self.source, "ignore": list(self.ignore), "classes": classes}
+        ignore = [*self.ignore, *map(list, self.ignored_colors)]
+        return {"source": self.source, "ignore": ignore, "classes": classes}
 
     @classmethod
     def from_json(cls, values: dict[str, Any], source: object) -> ClassTable:
         rows, ignore = values.get("classes"), values.get("ignore")
         if rows in ("cityscapes_label_ids", "cityscapes_train_ids"):
             table = dataclasses.replace(CITYSCAPES_LABEL_IDS, source=str(values.get("source", "")))
-            return table if rows == "cityscapes_label_ids" else table.by_index()
+            if rows == "cityscapes_train_ids":
+                table = table.by_index()
+            return dataclasses.replace(table, ignored_colors=_CITYSCAPES_VOID_COLORS)
         if not isinstance(rows, list) or not 1 <= len(rows) <= IGNORE:
             raise UserError(
                 f'{source}: "classes" must list 1 to {IGNORE} classes, each like '
@@ -88,14 +77,20 @@ class ClassTable:
         names, ids, colors = zip(*(_row(row, i, source) for i, row in enumerate(rows)), strict=True)
         if ignore is None:
             ignore = [] if IGNORE in ids else [IGNORE]
-        if not isinstance(ignore, list) or not all(_is_below(value, 2**16) for value in ignore):
-            raise UserError(f'{source}: "ignore" must be a list of pixel values, such as [255].')
+        if not isinstance(ignore, list) or not all(
+            _is_below(value, 2**16) or _is_color(value) for value in ignore
+        ):
+            raise UserError(
+                f'{source}: "ignore" must list pixel values or colours, such as [255, [0, 0, 0]].'
+            )
+        ignored_colors = tuple(tuple(value) for value in ignore if _is_color(value))
+        ignore = [value for value in ignore if not _is_color(value)]
         for kind, used in ("name", names), ("id", (*ids, *set(ignore))):
             if repeated := [
                 value for i, value in enumerate(used[: len(ids)]) if value in used[i + 1 :]
             ]:
                 raise UserError(f"{source} uses the {kind} {repeated[0]!r} twice. Keep one.")
-        return cls(names, ids, colors, tuple(ignore), str(values.get("source", "")))
+        return cls(names, ids, colors, tuple(ignore), str(values.get("source", "")), ignored_colors)
 
     @classmethod
     def read(cls, path: Path) -> ClassTable:
@@ -109,6 +104,10 @@ def _is_below(value: Any, limit: int) -> bool:
     return type(value) is int and 0 <= value < limit
 
 
+def _is_color(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 3 and all(_is_below(c, 256) for c in value)
+
+
 def _row(row: Any, index: int, source: object) -> tuple[str, int, Color]:
     row = row if isinstance(row, dict) else {"name": row, "id": index}
     name, value = row.get("name"), row.get("id")
@@ -119,7 +118,7 @@ def _row(row: Any, index: int, source: object) -> tuple[str, int, Color]:
         )
     spread = [round(255 * part) for part in colorsys.hsv_to_rgb(index * 0.618 % 1, 0.7, 0.9)]
     color = row.get("color", list(_CITYSCAPES[name][1]) if name in _CITYSCAPES else spread)
-    if not (isinstance(color, list) and len(color) == 3 and all(_is_below(c, 256) for c in color)):
+    if not _is_color(color):
         raise UserError(f'{source}: the "color" of {name!r} must be [R, G, B], each 0 to 255.')
     return name.strip(), row["id"], tuple(color)
 
@@ -145,6 +144,11 @@ _CITYSCAPES = {
     "motorcycle": (32, (0, 0, 230)),
     "bicycle": (33, (119, 11, 32)),
 }
+# Of the classes that Cityscapes draws but does not score.
+_CITYSCAPES_VOID_COLORS = (
+    *((0, 0, 0), (111, 74, 0), (81, 0, 81), (250, 170, 160), (230, 150, 140)),
+    *((180, 165, 180), (150, 100, 100), (150, 120, 90), (0, 0, 90), (0, 0, 110)),
+)
 _LABEL_IDS = tuple(value for value, _ in _CITYSCAPES.values())
 
 # The 19 evaluated classes, as the truth PNGs of Cityscapes and KITTI 2015 store them.

@@ -71,7 +71,7 @@ class RunFolder:
         """Write all that is fixed when a run starts. `samples` maps names to content digests."""
         values = card.to_json()
         # First, so that a process killed here leaves a folder that is known as a run.
-        own = {"recipe": values["recipe"], "layout": card.layout}
+        own = {name: values[name] for name in ("recipe", "layout", "pixel_range", "mask")}
         write_json(
             self.path / "recipe.json", {**own, "other_cameras": values["cameras"][1:], **about}
         )

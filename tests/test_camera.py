@@ -1,12 +1,11 @@
 import json
 
-import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mtdepth.camera import Camera
-from mtdepth.classes import CITYSCAPES_LABEL_IDS, ClassTable
+from mtdepth.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.files import parse_json
 
@@ -94,12 +93,6 @@ def test_any_class_file_gives_a_table_that_round_trips_or_a_clean_error(classes,
     except UserError:
         return
     assert ClassTable.from_json(table.to_json(), "file") == table
-
-
-def test_label_ids_become_train_ids():
-
-    indices = CITYSCAPES_LABEL_IDS.to_indices(np.uint8([7, 8, 26, 33, 0, 9]), "file")
-    assert indices.tolist() == [0, 1, 13, 18, 255, 255]
 
 
 def test_an_id_cannot_be_both_a_class_and_ignored():

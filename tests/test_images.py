@@ -1,4 +1,5 @@
 import struct
+import tracemalloc
 import zlib
 
 import cv2
@@ -60,3 +61,30 @@ def test_shrinking_does_not_alias():
     stripes = np.zeros((300, 1000, 3), np.uint8)
     stripes[:, ::2] = 255
     assert abs(images.to_network_size(stripes, 32, 96).astype(int) - 128).max() < 16
+
+
+def test_a_heic_photo_is_found_and_read(tmp_path):
+    picture = images.resize_bilinear(RGB, 96, 160)
+    Image.fromarray(picture).save(tmp_path / "a.HEIC", quality=95)
+    (path,) = images.find_files(tmp_path)
+    assert abs(images.read_image(path).astype(int) - picture).mean() < 4
+
+
+def test_links_are_followed_but_repeat_no_image(tmp_path):
+    for name in "in/a.png", "in/day/b.png", "elsewhere/c.png", "beside.png":
+        images.write_image(tmp_path / name, RGB)
+    links = {"in/self": "in", "in/day/up": ".", "in/again": "in/day", "in/more": "elsewhere"}
+    links |= {"in/twice": "elsewhere", "elsewhere/back": "in", "in/knot": "in/knot"}
+    for link, target in links.items():
+        (tmp_path / link).symlink_to(tmp_path / target)
+    found = [path.relative_to(tmp_path).as_posix() for path in images.find_files(tmp_path / "in")]
+    assert found == ["in/a.png", "in/day/b.png", "in/more/c.png"]
+
+
+def test_resizing_a_portrait_takes_less_memory_than_its_pixels_in_float32():
+    portrait = np.zeros((2000, 1500, 3), np.uint8)
+    tracemalloc.start()
+    images.to_network_size(portrait, 96, 320)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * portrait.size

@@ -36,5 +36,4 @@ def main(flags: absl_flags.FlagValues) -> None:
         with output.write() as partial:
             write_image(partial, report.sheet)
         print(f"Contact sheet: {sheet}")
-    report.dataset.refuse_faults()
-    print("No faults found.")
+    print(report.conclusion())

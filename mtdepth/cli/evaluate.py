@@ -15,6 +15,8 @@ def define(flags: absl_flags.FlagValues) -> None:
     define_path(flags, "predictions", "A .npy [N, H, W] of disparity as a fraction of width.")
     absl_flags.DEFINE_string("crop", None, "garg (eigen's default), eigen or none.", flags)
     absl_flags.DEFINE_float("max_depth_m", 80, "The depth cap.", flag_values=flags)
+    text = "One step of a stereo folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."
+    absl_flags.DEFINE_string("depth_unit", None, text, flags)
     absl_flags.DEFINE_bool("flip", False, "Blend in the mirrored image's prediction.", flags)
     absl_flags.DEFINE_bool("allow_overlap", False, "Score frames that the model trained on.", flags)
     define_path(flags, "json", "Write the result, with its settings, to this file.")

@@ -15,7 +15,7 @@ def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
     """The loss's targets, whose "left" is the network's input, from a batch as it is stored.
 
     In: "images", uint8 [B, views, H, W, 3]; "draws", float32 [B, DRAWS]; optionally "labels",
-    uint8, and "hints", float16, each [B, views, H, W, 1].
+    uint8, "hints", float16, and "masks", bool, each [B, views, H, W, 1].
     Out: the tensors that `losses.objective.loss_terms` describes.
     """
     flip, color = tf.split(batch["draws"], [1, DRAWS - 1], 1)
@@ -32,6 +32,9 @@ def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
         images["right"] = view("images", 1, tf.float32) / 255
     kinds = ("labels", tf.int32), ("hints", tf.float32)
     maps = {name: view(name, 0, dtype) for name, dtype in kinds if name in batch}
+    if recipe.depth and "masks" in batch:
+        maps["left_mask"] = view("masks", 0, tf.float32)
+        maps["right_mask"] = view("masks", 1, tf.float32)
     return maps | {name: _jitter(x, color, recipe.color_jitter) for name, x in images.items()}
 
 

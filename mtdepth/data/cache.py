@@ -27,13 +27,17 @@ log = logging.getLogger(__name__)
 DEFAULT_CAP_GB = 64.0
 KEEP_FREE_BYTES = 4 * 10**9  # the disk's last space belongs to checkpoints
 ABANDONED_AFTER_S = 3600  # a partial entry of that age is a killed process's
+# No entry is made by these, so trying a new network or loss does not mean decoding again.
+UNCACHED_CODE = "cli", "layers", "losses", "models", "training", "recipes.py"
 
 Entry = tuple[dict[str, np.ndarray], Any]
 
 
 def _code_version() -> str:
-    """It changes with any source file of mtdepth, and with the libraries that decode and match."""
-    sources = sorted(Path(__file__).parents[1].rglob("[!.]*.py"))
+    """It changes with mtdepth's source files, and with the libraries that decode and match."""
+    package = Path(__file__).parents[1]
+    sources = sorted(package.rglob("[!.]*.py"))
+    sources = [path for path in sources if path.relative_to(package).parts[0] not in UNCACHED_CODE]
     libraries = cv2.__version__, np.__version__, PIL.__version__
     return value_digest([libraries, [content_digest(source) for source in sources]])
 

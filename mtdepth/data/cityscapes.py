@@ -10,7 +10,7 @@ from mtdepth.errors import UserError
 from mtdepth.files import read_json
 
 WIDTH, HEIGHT = 2048, 1024
-TOP_SHARE = 4 / 5  # below is the car's bonnet
+FAULTY_FRAME = "troisdorf_000000_000073"  # its left image is damaged as published
 SPLITS = ("train", "train_extra", "val", "test")
 
 

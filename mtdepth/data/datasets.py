@@ -6,24 +6,31 @@ import collections
 import dataclasses
 import functools
 import logging
+import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtdepth.camera import Camera
+import numpy as np
+
+from mtdepth.camera import Camera, kept_rows
 from mtdepth.classes import ClassTable
 from mtdepth.data import cityscapes, kitti
 from mtdepth.data.finder import Finder
-from mtdepth.data.lists import Entry
+from mtdepth.data.levels import settle_range
+from mtdepth.data.lists import Entry, relative_name
 from mtdepth.data.published import load_list
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath
-from mtdepth.images import find_files
+from mtdepth.files import StrPath, read_json
+from mtdepth.images import find_files, read_image
+from mtdepth.masks import read_mask
+from mtdepth.pixel_range import PixelRange
 
 log = logging.getLogger(__name__)
 
 SHOWN_FAULTS = 4
+MASK_NAMES = "mask.png", "mask_right.png"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +52,16 @@ class Dataset:
     layout: str  # "stereo", "kitti", "kitti2015" or "cityscapes"
     samples: Sequence[Sample]
     classes: ClassTable | None
+    pixel_range: PixelRange | None = None  # of its 16-bit images
+    mask_files: tuple[Path, ...] = ()  # the user's, for the left view and the right
+
+    def read(self, name: str) -> np.ndarray:
+        """One of its images, as uint8 RGB."""
+        return read_image(self.root / name, self.pixel_range)
+
+    @functools.cached_property
+    def masks(self) -> list[np.ndarray]:
+        return [read_mask(path) for path in self.mask_files]
 
     @property
     def views(self) -> int:
@@ -54,8 +71,7 @@ class Dataset:
         return dataclasses.replace(self, samples=samples)
 
     def kept_rows(self, height: int) -> int:
-        """How many of an image's rows, from the top, the network sees."""
-        return int(height * cityscapes.TOP_SHARE) if self.layout == "cityscapes" else height
+        return kept_rows(self.layout, height)
 
     def refuse_faults(self, way_out: str = "") -> None:
         """Raise one error for all the faulty samples, if there are any."""
@@ -81,17 +97,19 @@ def open_dataset(
     calibrated: bool | None = None,
     split: Sequence[str] = ("train", "train_extra"),
     unique: bool = True,
+    pixel_range: PixelRange | None = None,
 ) -> Dataset:
     """Find a dataset's samples. A missing file marks its sample's `fault`.
 
     `right` and `labelled` ask for right views and labels: True to need them, False to do without,
     None to take them if the dataset has them. Cameras are read if `calibrated`, by default along
     with right views. `split` names the Cityscapes folders to use where there is no list. With
-    `unique`, a pair that is listed twice counts once.
+    `unique`, a pair that is listed twice counts once. `pixel_range` is for 16-bit images, in
+    place of the dataset's own.
     """
     root = Path(data)
     layout = detect_layout(root)
-    entries = load_list(list_name) if list_name else _all_entries(root, layout, split)
+    entries = _listed(list_name, root) if list_name else _all_entries(root, layout, split)
     if unique:
         entries = _without_repeats(entries)
     elif any(entry.side != "l" for entry in entries):
@@ -122,7 +140,7 @@ def open_dataset(
             fault = f"{root / listed[found.index(None)]} is missing. Restore it, or correct --list."
         views: list[str | None] = [None] * len(images)
         if label_finder:
-            views = [_absolute(label_finder, name) for name in images]
+            views = [_mirrored_label(label_finder, name) for name in images]
             if entry.label:
                 views[0] = _absolute(label_finder, entry.label) or _absolute(finder, entry.label)
             if not (views[0] or fault):
@@ -132,7 +150,23 @@ def open_dataset(
         samples.append(Sample(images, tuple(views), camera, frame_of(images[0]), fault))
     if not list_name and right and layout == "stereo":
         samples += _right_only(root, samples)
-    return Dataset(root, layout, samples, classes)
+    pixel_range = pixel_range or _pixel_range(root, samples)
+    return Dataset(root, layout, samples, classes, pixel_range, _mask_files(finder))
+
+
+def _pixel_range(root: Path, samples: Sequence[Sample]) -> PixelRange | None:
+    calibration = root / "calibration.json"
+    values = read_json(calibration) if calibration.is_file() else {}
+    stated = PixelRange.from_json(values, calibration)
+    return stated or settle_range([name for sample in samples for name in sample.images], root)
+
+
+def _mask_files(finder: Finder) -> tuple[Path, ...]:
+    """Without a mask of its own, the right view takes the left's."""
+    left, right = map(finder.find, MASK_NAMES)
+    if right and not left:
+        raise UserError(f"{finder.root / right} needs a {MASK_NAMES[0]} for the left view. Add it.")
+    return (finder.root / left, finder.root / (right or left)) if left else ()
 
 
 def detect_layout(root: Path) -> str:
@@ -151,6 +185,16 @@ def detect_layout(root: Path) -> str:
     )
 
 
+def _listed(list_name: StrPath, root: Path) -> list[Entry]:
+    def relative(name: str | None) -> str | None:
+        return name and relative_name(name, root)
+
+    return [
+        Entry(relative_name(left, root), relative(right), label, side)
+        for left, right, label, side in load_list(list_name)
+    ]
+
+
 def _all_entries(root: Path, layout: str, split: Sequence[str]) -> list[Entry]:
     if layout == "kitti":
         raise UserError(f"{root} is KITTI raw, which needs --list, such as --list=eigen_train.")
@@ -163,7 +207,7 @@ def _all_entries(root: Path, layout: str, split: Sequence[str]) -> list[Entry]:
         path.relative_to(root).as_posix()
         for folder in folders
         for path in find_files(root / folder)
-        if layout != "kitti2015" or path.stem.endswith("_10")
+        if _is_listed_by_default(path, layout)
     ]
     if not lefts:
         raise UserError(f"{root / folders[0]} holds no images. Check the path, or give --list.")
@@ -174,6 +218,12 @@ def _all_entries(root: Path, layout: str, split: Sequence[str]) -> list[Entry]:
             "would share one label file. Keep one of each, or rename them."
         )
     return [Entry(left, _right_of(left, layout)) for left in lefts]
+
+
+def _is_listed_by_default(left: Path, layout: str) -> bool:
+    if layout == "kitti2015":
+        return left.stem.endswith("_10")
+    return not (layout == "cityscapes" and left.name.startswith(cityscapes.FAULTY_FRAME))
 
 
 def _right_of(left: str, layout: str) -> str:
@@ -202,7 +252,14 @@ def _locate(finder: Finder, layout: str, name: str) -> str | None:
 
 def _absolute(finder: Finder, name: str) -> str | None:
     found = finder.find(name)
-    return found and f"{finder.root}/{found}"
+    return found and os.path.join(finder.root, found)  # noqa: PTH118 (a Path is slow in a long list)
+
+
+def _mirrored_label(finder: Finder, image: str) -> str | None:
+    """An image outside the root has no place in the labels folder: the path would be its own."""
+    if os.path.isabs(image) or ".." in image.split("/"):  # noqa: PTH117
+        return None
+    return _absolute(finder, image)
 
 
 def _right_only(root: Path, samples: Sequence[Sample]) -> list[Sample]:

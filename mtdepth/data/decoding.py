@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from mtdepth import masks
 from mtdepth.camera import Camera, same_aspect
 from mtdepth.classes import IGNORE
 from mtdepth.data import kitti
+from mtdepth.data.alignment import tolerance_px
 from mtdepth.data.datasets import Dataset, Sample
+from mtdepth.data.labels import indices_in, read_labels
+from mtdepth.data.verdicts import judge_pair
 from mtdepth.errors import UserError
-from mtdepth.images import digest, read_ids, read_image
+from mtdepth.images import digest
 
+PAIR_LENIENCE = 2  # one pair's rows may be this much farther apart than a whole recording's
 BLANK_DEVIATION = 8  # below it, two equal views are a dark frame and not a copied file
 
 
@@ -22,37 +28,82 @@ class Decoded:
 
     images: list[np.ndarray]
     labels: list[np.ndarray]  # class indices; all IGNORE for a view without a label file
-    digests: list[str]  # of the whole images
-    size: tuple[int, int]  # likewise, as (width, height)
+    masks: list[np.ndarray]  # for each view, where the scene shows; none if it does everywhere
+    digests: list[str]  # of the whole images, then of the labels
+    size: tuple[int, int]  # of the whole images, as (width, height)
+    label_indices: list[int]  # those that the left view's labels hold
+    measured: bool  # whether it is a pair with enough texture to check its alignment
 
 
 def decode(dataset: Dataset, sample: Sample) -> Decoded:
-    paths = [dataset.root / name for name in sample.images]
-    images = [read_image(path) for path in paths]
+    images = [dataset.read(name) for name in sample.images]
     size, digests = _size(images[0]), [digest(image) for image in images]
     if len(images) == 2:
-        if _size(images[1]) != size:
-            raise UserError(
-                f"{paths[1]} is {_text(_size(images[1]))}, and its left view {_text(size)}. "
-                "The views of a pair must have one size."
-            )
-        if digests[0] == digests[1] and images[0].std() > BLANK_DEVIATION:
-            raise UserError(f"{paths[1]} is identical to its left view. Use the other camera's.")
+        _check_views(images, digests, dataset.root / sample.images[1])
         camera_of(dataset, sample, size)
-    labels = []
-    for path in sample.labels if dataset.classes else ():
-        if dataset.classes and path:
-            ids = read_ids(path)
-            if _size(ids) != size:
-                raise UserError(
-                    f"The labels {path} are {_text(_size(ids))}, and their image {_text(size)}. "
-                    "Write labels at the image's own size."
-                )
-            labels.append(dataset.classes.to_indices(ids, path))
-        else:
-            labels.append(np.full(images[0].shape[:2], IGNORE, np.uint8))
+    labels, shown = _labels(dataset, sample, size), view_masks(dataset, images)
     rows = dataset.kept_rows(size[1])
-    return Decoded([x[:rows] for x in images], [x[:rows] for x in labels], digests, size)
+    images, labels, shown = ([view[:rows] for view in views] for views in (images, labels, shown))
+    measured = False
+    if len(images) == 2:
+        left, right = blacked_out(images, shown)
+        verdict = judge_pair(left, right, PAIR_LENIENCE * tolerance_px(size[0]))
+        if verdict.fault:
+            raise UserError(f"The pair {dataset.root / sample.name} is {verdict.fault}")
+        measured = verdict.measured
+    digests += [digest(view) for view in labels]
+    found = indices_in(labels[0]) if labels else []
+    return Decoded(images, labels, shown, digests, size, found, measured)
+
+
+def view_masks(dataset: Dataset, images: list[np.ndarray]) -> list[np.ndarray]:
+    """For each view, what neither a black border nor the user's mask hides. Empty if they hide
+    nothing."""
+    height, width = images[0].shape[:2]
+    found = [masks.without_border(image) for image in images]
+    for view, drawn in enumerate(dataset.masks[: len(images)]):
+        if not same_aspect(_size(drawn), (width, height)):
+            raise UserError(
+                f"{dataset.mask_files[view]} is {_text(_size(drawn))}, and the images are "
+                f"{width}x{height}. Paint the mask over one of the images."
+            )
+        found[view] = masks.both(found[view], masks.resized(drawn, height, width))
+    if all(mask is None for mask in found):
+        return []
+    return [np.ones((height, width), bool) if mask is None else mask for mask in found]
+
+
+def blacked_out(images: list[np.ndarray], shown: list[np.ndarray]) -> list[np.ndarray]:
+    """The views with their hidden pixels black, so that an overlay gives no matches."""
+    if not shown:
+        return images
+    return [np.where(mask[..., None], x, 0) for x, mask in zip(images, shown, strict=True)]
+
+
+def _check_views(images: list[np.ndarray], digests: list[str], right: Path) -> None:
+    sizes = [_text(_size(image)) for image in images]
+    if sizes[0] != sizes[1]:
+        raise UserError(
+            f"{right} is {sizes[1]}, and its left view {sizes[0]}. The views of a pair must have "
+            "one size."
+        )
+    if digests[0] == digests[1] and images[0].std() > BLANK_DEVIATION:
+        raise UserError(f"{right} is identical to its left view. Use the other camera's.")
+
+
+def _labels(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> list[np.ndarray]:
+    if not dataset.classes:
+        return []
+    views = []
+    for path in sample.labels:
+        view = read_labels(path, dataset.classes) if path else np.full(size[::-1], IGNORE, np.uint8)
+        if _size(view) != size:
+            raise UserError(
+                f"The labels {path} are {_text(_size(view))}, and their image {_text(size)}. "
+                "Write labels at the image's own size."
+            )
+        views.append(view)
+    return views
 
 
 def camera_of(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> Camera:

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
+from mtdepth import masks
 from mtdepth.images import resize_nearest, shrink_to_width
 
 MIN_MATCHING_WIDTH = 640
 BLOCK_PX = 5
+NO_MATCH = -1.0
 WIDEST_GAP = 1 / 8  # of the width
 
 
 def stereo_hints(
-    left: np.ndarray, right: np.ndarray, height: int, width: int, max_disparity: float
+    left: np.ndarray,
+    right: np.ndarray,
+    height: int,
+    width: int,
+    max_disparity: float,
+    shown: Sequence[np.ndarray] = (),
 ) -> np.ndarray:
     """Both views' disparity, float16 [2, height, width], as a fraction of width.
 
-    Where the two views' matches disagree, a narrow gap is filled and a wide one is 0.
+    Where the two views' matches disagree, a narrow gap is filled and a wide one is 0. What the
+    views' masks, `shown`, hide is matched with nothing, and is 0.
     """
     left, right = (shrink_to_width(x, max(width, MIN_MATCHING_WIDTH)) for x in (left, right))
     levels = 16 * math.ceil(max_disparity * left.shape[1] / 16)
@@ -27,8 +36,12 @@ def stereo_hints(
     # The matcher's smoothing runs down the rows, so it lags on the ground's slope. Upside down it
     # lags the other way, and the mean of the two views does not.
     from_right = _match(right[::-1, ::-1], left[::-1, ::-1], levels)[::-1, ::-1]
+    for disparity, mask in zip((from_left, from_right), shown, strict=False):
+        disparity[~masks.resized(mask, *disparity.shape)] = NO_MATCH
     views = _confirmed(from_left, from_right, -1), _confirmed(from_right, from_left, 1)
     resized = [resize_nearest(_filled(view), height, width) / left.shape[1] for view in views]
+    for hints, mask in zip(resized, shown, strict=False):
+        hints[~masks.resized(mask, height, width)] = 0
     return np.stack(resized).astype(np.float16)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mtdepth import limits, outputs
+from mtdepth.data import cityscapes
 from mtdepth.data.lists import Entry, parse_list, read_list
 from mtdepth.errors import UserError
 from mtdepth.files import StrPath, atomic, cache_folder, read_text
@@ -27,7 +28,7 @@ _MONODEPTH2 = (
 class PublishedList(NamedTuple):
     url: str
     sha256: str
-    faulty: str | None = None  # a frame whose right image is reported faulty
+    faulty: str | None = None  # a frame whose left image is reported faulty
 
 
 PUBLISHED = {
@@ -62,7 +63,7 @@ PUBLISHED = {
     "cityscapes_train": PublishedList(
         f"{_MONODEPTH}/cityscapes_train_files.txt",
         "9d4f3dbd3385c5dd77b407e2b3dc2d48041c141779b6dc6092815464a98da659",
-        faulty="troisdorf_000000_000073",
+        faulty=cityscapes.FAULTY_FRAME,
     ),
     "cityscapes_val": PublishedList(
         f"{_MONODEPTH}/cityscapes_val_files.txt",
@@ -107,7 +108,7 @@ def load_list(name_or_path: StrPath, mirror: str | None = None) -> list[Entry]:
         )
     entries = parse_list(_text(name, mirror), name)
     if faulty := PUBLISHED[name].faulty:
-        log.info("%s leaves out the pair %s, whose right image is reported faulty.", name, faulty)
+        log.info("%s leaves out the pair %s, whose left image is reported faulty.", name, faulty)
         return [entry for entry in entries if faulty not in entry.left]
     return entries
 

@@ -10,22 +10,17 @@ import cv2
 import numpy as np
 
 from mtdepth.data.datasets import Dataset, Sample
-from mtdepth.data.decoding import camera_of, decode
-from mtdepth.data.survey import Survey, evenly, survey
-from mtdepth.errors import UserError
+from mtdepth.data.decoding import Decoded, camera_of, decode
+from mtdepth.data.labels import refuse_lost_class
+from mtdepth.data.survey import Survey, survey
+from mtdepth.errors import UserError, first_few
 from mtdepth.images import resize_nearest, to_network_size
-from mtdepth.parallel import thread_map
+from mtdepth.parallel import evenly, thread_map
 
 DECODED_SAMPLES = 400
 SHEET_ROWS = 8
 THUMBNAIL_WIDTH = 416
-
-
-@dataclass(frozen=True)
-class Report:
-    dataset: Dataset  # with every fault that was found marked
-    lines: list[str]
-    sheet: np.ndarray | None  # a row per sample: its views with row lines, and its labels
+HIDDEN_COLOR = 255, 0, 255
 
 
 @dataclass(frozen=True)
@@ -33,7 +28,47 @@ class _Seen:
     sample: Sample
     size: tuple[int, int]
     class_pixels: np.ndarray
+    hidden_share: float
+    measured: bool
     thumbnails: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Report:
+    dataset: Dataset  # with every fault that was found marked
+    lines: list[str]
+    sheet: np.ndarray | None  # a row per sample: its views with row lines, and its labels
+    seen: list[_Seen]
+    recordings: list[list[Sample]]  # of a dataset of pairs
+
+    def conclusion(self) -> str:
+        """What has passed, which is only what was measured. Raises if the data has not."""
+        dataset = self.dataset
+        dataset.refuse_faults()
+        if dataset.classes:
+            found = np.flatnonzero(sum(item.class_pixels for item in self.seen)).tolist()
+            refuse_lost_class(dataset.classes, found, dataset.root)
+        measured = {item.sample.name: item.measured for item in self.seen}
+        unmeasured = 0
+        for samples in self.recordings:
+            judged = [sample.name for sample in samples if sample.name in measured]
+            blank = [name for name in judged if not measured[name]]
+            unmeasured += len(blank)
+            if len(blank) > len(judged) / 2:
+                raise UserError(
+                    f"The alignment of {dataset.root} could not be measured: {len(blank):,} of the "
+                    f"{len(judged):,} pairs of one recording ({first_few(blank, 2)}) have too "
+                    "little texture to match, and cannot teach depth. Record a lit, sharp scene."
+                )
+        total, passed = len(dataset.samples), len(self.seen) - unmeasured
+        if passed == total:
+            return "No faults found."
+        sentences = [f"{passed:,} of the {total:,} samples were measured, and are sound."]
+        if unmeasured:
+            sentences.append(f"{unmeasured:,} had too little texture to measure.")
+        if len(self.seen) < total:
+            sentences.append("--all decodes the others.")
+        return " ".join(sentences)
 
 
 def check(dataset: Dataset, everything: bool = False) -> Report:
@@ -57,9 +92,17 @@ def check(dataset: Dataset, everything: bool = False) -> Report:
     ]
     if surveyed and seen:
         lines += _geometry(surveyed, seen[0])
+    if dataset.pixel_range:
+        lines.append(f"Pixels:     {dataset.pixel_range}")
+    if hidden := [item.hidden_share for item in seen if item.hidden_share]:
+        lines.append(
+            f"Hidden:     {np.mean(hidden):.1%} of {len(hidden):,} images, by a black border or "
+            "mask.png (magenta on the sheet)"
+        )
     lines += _classes(dataset, seen)
     rows = [np.hstack(item.thumbnails) for item in seen if item.thumbnails]
-    return Report(dataset, lines, np.vstack(rows) if rows else None)
+    sheet = np.vstack(rows) if rows else None
+    return Report(dataset, lines, sheet, seen, surveyed.recordings if surveyed else [])
 
 
 def _look(dataset: Dataset, sample: Sample, pictured: bool) -> _Seen | Sample:
@@ -70,16 +113,22 @@ def _look(dataset: Dataset, sample: Sample, pictured: bool) -> _Seen | Sample:
     counts: np.ndarray = np.zeros(256)
     if decoded.labels:
         counts = cv2.calcHist(decoded.labels[:1], [0], None, [256], [0, 256]).ravel()
-    thumbnails = []
-    if pictured:
-        height, width = decoded.images[0].shape[:2]
-        size = max(1, round(height * THUMBNAIL_WIDTH / width)), THUMBNAIL_WIDTH
-        thumbnails = [to_network_size(image, *size).copy() for image in decoded.images]
-        for thumbnail in thumbnails:
-            thumbnail[12::24] = 0, 255, 0
-        if dataset.classes:
-            thumbnails.append(dataset.classes.palette[resize_nearest(decoded.labels[0], *size)])
-    return _Seen(sample, decoded.size, counts, thumbnails)
+    hidden_share = 1 - float(decoded.masks[0].mean()) if decoded.masks else 0.0
+    thumbnails = _thumbnails(decoded, dataset) if pictured else []
+    return _Seen(sample, decoded.size, counts, hidden_share, decoded.measured, thumbnails)
+
+
+def _thumbnails(decoded: Decoded, dataset: Dataset) -> list[np.ndarray]:
+    height, width = decoded.images[0].shape[:2]
+    size = max(1, round(height * THUMBNAIL_WIDTH / width)), THUMBNAIL_WIDTH
+    thumbnails = [to_network_size(image, *size).copy() for image in decoded.images]
+    for thumbnail, mask in zip(thumbnails, decoded.masks, strict=False):
+        thumbnail[~resize_nearest(mask, *size)] = HIDDEN_COLOR
+    for thumbnail in thumbnails:
+        thumbnail[12::24] = 0, 255, 0
+    if dataset.classes:
+        thumbnails.append(dataset.classes.palette[resize_nearest(decoded.labels[0], *size)])
+    return thumbnails
 
 
 def _geometry(surveyed: Survey, first: _Seen) -> list[str]:
@@ -94,7 +143,7 @@ def _geometry(surveyed: Survey, first: _Seen) -> list[str]:
     return [
         *lines,
         f"Rows:       {alignment.row_offset_px:.2f} px apart (median of feature matches in "
-        f"{surveyed.recordings} recordings)",
+        f"{len(surveyed.recordings)} recordings)",
         f"Disparity:  {low:.1f} to {high:.1f} px, median {middle:.1f} (1st to 99th percentile)",
         f"Depth:      {near:.1f} to {far:.1f} m, median {typical:.1f}",
     ]

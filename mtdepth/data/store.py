@@ -9,14 +9,18 @@ from dataclasses import dataclass
 import numpy as np
 from tqdm import tqdm
 
+from mtdepth import masks
 from mtdepth.camera import Camera
+from mtdepth.classes import IGNORE
 from mtdepth.data.cache import Cache, Entry, cache_key
 from mtdepth.data.datasets import Dataset, Sample
 from mtdepth.data.decoding import camera_of, decode
 from mtdepth.data.hints import stereo_hints
 from mtdepth.errors import UserError
-from mtdepth.images import digest, resize_nearest, to_network_size
-from mtdepth.parallel import thread_map
+from mtdepth.images import resize_nearest, to_network_size
+from mtdepth.parallel import evenly, thread_map
+
+MASK_VOTERS = 31  # the samples that decide which pixels the camera never shows the scene in
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +31,9 @@ class Record:
     key: str
     size: tuple[int, int]
     digests: tuple[str, ...]  # of its images, then of its labels
+    label_indices: tuple[int, ...]
+    measured: bool  # see `Decoded`
+    masked: bool
 
     @property
     def identities(self) -> set[str]:
@@ -48,22 +55,25 @@ class Store:
             if key is None:
                 return sample
             try:
-                _, (size, digests) = cache.get(key, lambda: self._make(sample), arrays=False)
+                _, note = cache.get(key, lambda: self._make(sample), arrays=False)
             except UserError as error:
                 return dataclasses.replace(sample, fault=str(error))
-            return Record(sample, key, tuple(size), tuple(digests))
+            size, digests, found = (tuple(note[n]) for n in ("size", "digests", "label_indices"))
+            return Record(sample, key, size, digests, found, note["measured"], note["masked"])
 
         results = thread_map(admit, zip(self.dataset.samples, keys, strict=True))
         title = "Decoding and matching" if self.hint_range else "Decoding"
         admitted = list(tqdm(results, title, len(keys), unit="pair", delay=1, mininterval=1))
         self.records = [item for item in admitted if isinstance(item, Record)]
+        self._masked = any(record.masked for record in self.records)
         self.dataset = dataset.with_samples([getattr(item, "sample", item) for item in admitted])
 
     def _keys(self) -> list[str | None]:
         """Each sample's cache key; None for a faulty one."""
         dataset = self.dataset
-        shared = repr((self.height, self.width, self.hint_range, dataset.layout, dataset.classes))
-        shared = cache_key(shared)
+        settings = self.height, self.width, self.hint_range
+        reading = dataset.layout, dataset.classes, dataset.pixel_range
+        shared = cache_key((settings, reading), *dataset.mask_files)
         return [
             None
             if sample.fault
@@ -76,18 +86,30 @@ class Store:
         ]
 
     def arrays(self, record: Record) -> dict[str, np.ndarray]:
-        """Its "images" [views, H, W, 3] and, if any, "labels" and "hints" [views, H, W, 1]."""
+        """Its "images" [views, H, W, 3] and, if any, "labels", "hints" and "masks"
+        [views, H, W, 1]. Labels and hints have no value where the mask is False."""
 
         def make() -> Entry:
             arrays, note = self._make(record.sample)
-            if tuple(note[1]) != record.digests:
+            if tuple(note["digests"]) != record.digests:
                 raise UserError(
                     f"{self.dataset.root / record.sample.name} or a file of its pair changed "
                     "during training. Restore it, and run the same command to resume."
                 )
             return arrays, note
 
-        return self._cache.get(record.key, make)[0]
+        arrays = self._cache.get(record.key, make)[0]
+        if self._masked and not record.masked:  # every sample of a batch has the same arrays
+            arrays["masks"] = np.ones_like(arrays["images"][..., :1], bool)
+        return arrays
+
+    def mask(self) -> np.ndarray | None:
+        """Where most left views show the scene, at the network's size. None if everywhere."""
+        if not self._masked:
+            return None
+        voters = evenly(self.records, MASK_VOTERS)
+        mask = np.mean([self.arrays(record)["masks"][0, ..., 0] for record in voters], 0) >= 0.5
+        return None if mask.all() else mask
 
     def cameras(self) -> tuple[Camera, ...]:
         """The commonest camera of each image size, commonest first, cut as the images are."""
@@ -106,7 +128,19 @@ class Store:
         if decoded.labels:
             resized = [resize_nearest(labels, *size) for labels in decoded.labels]
             arrays["labels"] = np.stack(resized)[..., None]
+        if decoded.masks:
+            shown = [masks.resized(mask, *size) for mask in decoded.masks]
+            arrays["masks"] = np.stack(shown)[..., None]
+            if decoded.labels:
+                arrays["labels"][~arrays["masks"]] = IGNORE
         if self.hint_range:
             left, right = decoded.images
-            arrays["hints"] = stereo_hints(left, right, *size, self.hint_range)[..., None]
-        return arrays, (decoded.size, decoded.digests + [digest(x) for x in decoded.labels])
+            hints = stereo_hints(left, right, *size, self.hint_range, decoded.masks)
+            arrays["hints"] = hints[..., None]
+        return arrays, {
+            "size": decoded.size,
+            "digests": decoded.digests,
+            "label_indices": decoded.label_indices,
+            "measured": decoded.measured,
+            "masked": bool(decoded.masks),
+        }

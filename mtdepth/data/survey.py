@@ -7,42 +7,42 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from mtdepth.data.alignment import Alignment, match_features
+from mtdepth.data import motion, tracking
+from mtdepth.data.alignment import MIN_MATCHES, Alignment, match_points, offsets_of
 from mtdepth.data.cache import Cache, Entry, cache_key
 from mtdepth.data.datasets import Dataset, Sample
+from mtdepth.data.decoding import blacked_out, camera_of, view_masks
+from mtdepth.data.verdicts import Fault
 from mtdepth.errors import UserError, first_few
-from mtdepth.images import read_image
-from mtdepth.parallel import thread_map
-
-T = TypeVar("T")
+from mtdepth.parallel import evenly, thread_map
 
 PROBED_PAIRS = 40  # over all recordings
 MIN_PROBES = 3  # in each
 CONFIRMING_PROBES = 16  # in one where a first probe looks wrong
 FAULTY_SHARE = 0.3
-_FIXES = {
-    "unrectified": "are not rectified: {}. Rectify them with mtdepth rectify.",
-    "swapped": "have left and right swapped: {}. Exchange the two views.",
-    "converging": "do not have zero disparity at infinity: {}. Rectify them with mtdepth rectify.",
-    "identical": "show identical views: {}. Use the second camera's images as the right views.",
-}
 
 
 @dataclass(frozen=True)
 class Survey:
     dataset: Dataset  # with the samples of faulty recordings marked
-    recordings: int
+    recordings: list[list[Sample]]
     alignment: Alignment | None  # over the sound recordings; None if nothing has texture
 
 
-def evenly(items: Sequence[T], count: int) -> list[T]:
-    """At most `count` items, spread from start to end."""
-    count = min(count, len(items))
-    return [items[(2 * i + 1) * len(items) // (2 * count)] for i in range(count)]
+class _Probe(NamedTuple):
+    offsets: np.ndarray  # of one pair's matches
+    width: int  # 0 for a pair that the decode will refuse
+    out_of_step: bool
+
+    def fault(self) -> Fault | None:
+        alignment = Alignment.of([self.offsets], self.width)
+        if alignment and (fault := alignment.fault()):
+            return Fault(*fault)
+        return Fault("out of step", motion.EVIDENCE) if self.out_of_step else None
 
 
 def survey(dataset: Dataset) -> Survey:
@@ -50,29 +50,29 @@ def survey(dataset: Dataset) -> Survey:
     recordings = _recordings([sample for sample in dataset.samples if not sample.fault])
     cache = Cache()
 
-    def probe(samples: Sequence[Sample]) -> list[Entry]:
-        return list(thread_map(lambda sample: _matches(dataset, sample, cache), samples))
+    def probed(samples: Sequence[Sample]) -> list[_Probe]:
+        return list(thread_map(lambda sample: _probe(dataset, sample, cache), samples))
 
     each = max(MIN_PROBES, PROBED_PAIRS // max(1, len(recordings)))
     faults: dict[str, str] = {}
     sound = []
     for samples in recordings:
-        probes = probe(evenly(samples, each))
+        probes = probed(evenly(samples, each))
         if _fault(probes, 0):
-            probes = probe(evenly(samples, max(each, CONFIRMING_PROBES)))
+            probes = probed(evenly(samples, max(each, CONFIRMING_PROBES)))
         if fault := _fault(probes, FAULTY_SHARE):
             names = first_few([sample.name for sample in samples], 2)
-            text = f"The {len(samples):,} pairs of one recording ({names}) {fault}"
+            text = f"The {len(samples):,} pairs of one recording ({names}) are {fault}"
             faults |= {sample.name: text for sample in samples}
         else:
-            sound += [(arrays["matches"], width) for arrays, width in probes if width]
+            sound += [probe for probe in probes if probe.width]
     marked = [
         dataclasses.replace(sample, fault=faults[sample.name]) if sample.name in faults else sample
         for sample in dataset.samples
     ]
-    width = max((width for _, width in sound), default=1)
-    alignment = Alignment.of([matches * width / own for matches, own in sound], width)
-    return Survey(dataset.with_samples(marked), len(recordings), alignment)
+    width = max((probe.width for probe in sound), default=1)
+    alignment = Alignment.of([probe.offsets * width / probe.width for probe in sound], width)
+    return Survey(dataset.with_samples(marked), recordings, alignment)
 
 
 def _recordings(samples: Sequence[Sample]) -> list[list[Sample]]:
@@ -90,29 +90,34 @@ def _recordings(samples: Sequence[Sample]) -> list[list[Sample]]:
     return list(groups.values())
 
 
-def _matches(dataset: Dataset, sample: Sample, cache: Cache) -> Entry:
-    """The pair's feature matches and its width; width 0 for a pair that the decode will refuse."""
-    paths = [dataset.root / name for name in sample.images]
-
+def _probe(dataset: Dataset, sample: Sample, cache: Cache) -> _Probe:
     def make() -> Entry:
-        left, right = map(read_image, paths)
-        if left.shape != right.shape:
+        images = [dataset.read(name) for name in sample.images]
+        if images[0].shape != images[1].shape:
             raise UserError("unequal sizes")
-        return {"matches": match_features(left, right)}, left.shape[1]
+        height, width = images[0].shape[:2]
+        left, right = blacked_out(images, view_masks(dataset, images))
+        points = match_points(left, right)
+        if len(points) < MIN_MATCHES:
+            points = tracking.track_points(left, right, 0)
+        late = motion.out_of_step(points, camera_of(dataset, sample, (width, height)))
+        return {"offsets": offsets_of(points)}, (width, late)
 
+    paths = [*(dataset.root / name for name in sample.images), *dataset.mask_files]
     try:
-        return cache.get(cache_key("matches", *paths), make)
+        key = cache_key(("matches", dataset.pixel_range, sample.camera), *paths)
+        arrays, (width, late) = cache.get(key, make)
     except (UserError, OSError):
-        return {"matches": np.empty((0, 2))}, 0
+        return _Probe(np.empty((0, 2)), 0, False)
+    return _Probe(arrays["offsets"], width, late)
 
 
-def _fault(probes: Sequence[Entry], tolerated_share: float) -> str | None:
-    alignments = (Alignment.of([arrays["matches"]], width) for arrays, width in probes)
-    verdicts = [alignment.fault() for alignment in alignments if alignment]
-    faults = [verdict for verdict in verdicts if verdict]
+def _fault(probes: Sequence[_Probe], tolerated_share: float) -> Fault | None:
+    measured = [probe for probe in probes if len(probe.offsets) >= MIN_MATCHES]
+    faults = [fault for probe in measured if (fault := probe.fault())]
     # One odd pair condemns a recording only when it is all there is.
     lone = tolerated_share and len(faults) == 1 and len(probes) > 1
-    if lone or len(faults) <= tolerated_share * len(verdicts):
+    if lone or len(faults) <= tolerated_share * len(measured):
         return None
-    kind = collections.Counter(kind for kind, _ in faults).most_common(1)[0][0]
-    return _FIXES[kind].format(dict(faults)[kind])
+    kind = collections.Counter(fault.kind for fault in faults).most_common(1)[0][0]
+    return next(fault for fault in faults if fault.kind == kind)

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
+from mtdepth import masks
 from mtdepth.camera import Camera
 from mtdepth.classes import CITYSCAPES_LABEL_IDS, MODEL_LABELLED, ClassTable
 from mtdepth.data import cityscapes, kitti
 from mtdepth.data.cache import Cache, Entry, cache_key
 from mtdepth.data.datasets import Dataset, Sample
+from mtdepth.data.decoding import view_masks
 from mtdepth.errors import UserError
-from mtdepth.evaluation import lidar
+from mtdepth.evaluation import lidar, units
 from mtdepth.images import DEPTH_STEPS_PER_M, read_depth, read_ids
 
 MIN_DEPTH_M = 0.001
@@ -46,6 +48,9 @@ class Truth:
         return Truth(self.camera, self.pixels[keep], self.depth_m[keep])
 
 
+TruthReader = Callable[[Sample, Path], Truth]
+
+
 @functools.lru_cache(16)
 def _crop_mask(crop: tuple[float, ...], width: int, height: int) -> np.ndarray:
     # The nudge keeps a fraction that stands for a whole pixel from being cut to the one below.
@@ -61,7 +66,7 @@ class Benchmark:
     layout: str
     default_list: str | None
     depth_file: Callable[[Dataset, Sample], Path]
-    truth_reader: Callable[[], Callable[[Sample, Path], Truth]]
+    truth_reader: Callable[[Dataset, str | None], TruthReader]  # given --depth_unit
     crop: str = "none"  # the default, where `--crop` applies
     caps_truth: bool = True
     archives: str = ""  # where the truth comes from
@@ -105,6 +110,21 @@ def _improved_file(dataset: Dataset, sample: Sample) -> Path:
 def _depth_truth(sample: Sample, path: Path) -> Truth:
     depth_m = read_depth(path)
     return Truth.of(_sized(_camera(sample), depth_m, path), depth_m)
+
+
+def _folder_truth(dataset: Dataset, unit: str | None) -> TruthReader:
+    """A stereo folder's depth/, less what a black border or its mask.png hides."""
+    steps_per_m = units.steps_per_m(unit)
+
+    def read(sample: Sample, path: Path) -> Truth:
+        depth_m = read_depth(path, steps_per_m)
+        camera = _sized(_camera(sample), depth_m, path)
+        if not sample.fault:
+            for mask in view_masks(dataset, [dataset.read(sample.name)]):
+                depth_m[~masks.resized(mask, *depth_m.shape)] = 0
+        return Truth.of(camera, depth_m)
+
+    return read
 
 
 def _kitti2015_truth(sample: Sample, path: Path) -> Truth:
@@ -156,13 +176,18 @@ def _cityscapes_file(folder: str, ending: str) -> Callable[[Dataset, Sample], Pa
 
 BENCHMARKS = {
     "eigen": Benchmark(
-        "kitti", "eigen_test", _scan_file, _LidarTruth, "garg", archives="mtdepth download kitti"
+        "kitti",
+        "eigen_test",
+        _scan_file,
+        lambda *_: _LidarTruth(),
+        "garg",
+        archives="mtdepth download kitti",
     ),
     "eigen_improved": Benchmark(
         "kitti",
         "eigen_improved_test",
         _improved_file,
-        lambda: _depth_truth,
+        lambda *_: _depth_truth,
         caps_truth=False,
         archives="data_depth_annotated.zip",
     ),
@@ -170,7 +195,7 @@ BENCHMARKS = {
         "kitti2015",
         None,
         _beside("training/disp_noc_0"),
-        lambda: _kitti2015_truth,
+        lambda *_: _kitti2015_truth,
         caps_truth=False,
         archives="data_scene_flow.zip",
     ),
@@ -178,15 +203,15 @@ BENCHMARKS = {
         "cityscapes",
         None,
         _cityscapes_file("disparity", "disparity.png"),
-        lambda: _cityscapes_truth,
+        lambda *_: _cityscapes_truth,
         archives="disparity_trainvaltest.zip",
     ),
     "stereo": Benchmark(
         "stereo",
         None,
         _beside("depth"),
-        lambda: _depth_truth,
-        archives="16-bit PNGs of metres x 256",
+        _folder_truth,
+        archives="16-bit PNGs",
     ),
 }
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
 import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +13,21 @@ import numpy as np
 from tqdm import tqdm
 
 from mtdepth import __version__
-from mtdepth.camera import Camera
 from mtdepth.card import ModelCard
-from mtdepth.classes import IGNORE, ClassTable
+from mtdepth.classes import ClassTable
 from mtdepth.data.datasets import Dataset, detect_layout, open_dataset
 from mtdepth.errors import UserError, first_few
 from mtdepth.evaluation import benchmarks, saving
 from mtdepth.evaluation import predictions as sources
-from mtdepth.evaluation.benchmarks import BENCHMARKS, CROPS, MIN_DEPTH_M, Benchmark, Truth
-from mtdepth.evaluation.metrics import Confusion, d1_all, depth_metrics
+from mtdepth.evaluation.benchmarks import BENCHMARKS, CROPS, MIN_DEPTH_M, Benchmark
 from mtdepth.evaluation.overlap import count_overlap
+from mtdepth.evaluation.scoring import DepthScorer, LabelScorer
 from mtdepth.files import StrPath
-from mtdepth.images import read_ids, resize_bilinear, resize_nearest
 from mtdepth.inference.model import Model, load
 from mtdepth.outputs import Inputs
 from mtdepth.parallel import thread_map
 
 log = logging.getLogger(__name__)
-
-KITTI_BASELINES_M = 0.529, 0.541
 
 
 def evaluate(
@@ -42,6 +39,7 @@ def evaluate(
     list_name: StrPath | None = None,
     crop: str | None = None,
     max_depth_m: float = 80.0,
+    depth_unit: str | None = None,
     flip: bool = False,
     allow_overlap: bool = False,
     save_predictions: StrPath | None = None,
@@ -54,69 +52,42 @@ def evaluate(
         raise UserError("--flip and --save_predictions need a model. Give --model, or drop them.")
     if not MIN_DEPTH_M < max_depth_m < math.inf:
         raise UserError(f"--max_depth_m is {max_depth_m:g}. Give a depth in metres, such as 80.")
+    if depth_unit and benchmark != "stereo":
+        raise UserError(f"The {benchmark} benchmark has its own unit. Drop --depth_unit.")
+    model_path = None if model is None or isinstance(model, Model) else str(model)
     protocol, dataset = open_benchmark(benchmark, data, list_name)
     crop_name, window = _crop(benchmark, protocol, crop)
-    model_path = None if model is None or isinstance(model, Model) else str(model)
     inputs = Inputs(model_path, predictions, list_name, dataset=dataset)
     result_file, predictions_file = saving.claim(json, save_predictions, inputs)
     loaded = model if model is None or isinstance(model, Model) else load(model)
     card = loaded.card if loaded else None
+    if card and card.pixel_range:
+        dataset = dataclasses.replace(dataset, pixel_range=card.pixel_range)
     depth_files, semantic = _truth_files(protocol, dataset, card)
     if save_predictions and not (card and card.recipe.depth):
         raise UserError("--save_predictions needs a model with the depth task. Drop the flag.")
+    frames = len(dataset.samples)
     if loaded:
         dataset.refuse_faults()
         count_overlap(loaded.card, dataset, (), allow_overlap)
         stream = sources.from_model(loaded, dataset, flip, semantic is not None)
     else:
-        stream = sources.from_file(Path(predictions or ""), len(dataset.samples))
-    read_truth, confusion = protocol.truth_reader(), Confusion(len(semantic[0]) if semantic else 0)
-    translation = (
-        _translation(card.classes, semantic[0]) if card and card.classes and semantic else None
-    )
+        stream = sources.from_file(Path(predictions or ""), frames)
+    depth = labels = None
+    if depth_files:
+        depth = DepthScorer(protocol, dataset, depth_files, card, window, max_depth_m, depth_unit)
+    if semantic and card and card.classes:
+        labels = LabelScorer(dataset, *semantic, card.classes)
 
-    def score(numbered: tuple[int, sources.Predicted]) -> tuple[Any, ...]:
-        index, predicted = numbered
-        errors, labels, disparity = None, None, predicted.disparity
-        if depth_files and disparity is not None:
-            truth = read_truth(dataset.samples[index], depth_files[index])
-            if card:
-                disparity = disparity * _baseline_ratio(card, dataset, truth.camera)
-            truth = truth.within(window, max_depth_m if protocol.caps_truth else math.inf)
-            errors = _depth_errors(truth, disparity, max_depth_m, benchmark == "kitti2015")
-        if semantic and translation is not None and predicted.labels is not None:
-            classes, path = semantic[0], semantic[1][index]
-            true_labels = classes.to_indices(read_ids(path), path)
-            labels = true_labels, resize_nearest(translation[predicted.labels], *true_labels.shape)
-        return predicted.digest, disparity, errors, labels
-
-    scored, digests = [], []
-    frames = len(dataset.samples)
+    result: dict[str, Any] = {"benchmark": benchmark, "frames": frames}
     map_size = loaded.size if loaded else ()
     with saving.array_on_disk(predictions_file, (frames, *map_size)) as saved:
-        results = tqdm(
-            thread_map(score, enumerate(stream)), "Scoring", frames, delay=2, disable=None
-        )
-        for index, (digest, disparity, errors, labels) in enumerate(results):
-            digests.append(digest)
-            scored += [errors] if errors else []
-            if labels:
-                confusion.add(*labels)
-            if saved is not None:
-                saved[index] = disparity
+        digests = _score_all(stream, frames, depth, labels, saved)
         overlap = count_overlap(card, dataset, digests, allow_overlap) if card else None
-        if depth_files and len(scored) < frames:
-            if not scored:
-                raise UserError("No frame has truth inside the crop and under --max_depth_m.")
-            log.warning(
-                "%d frames have no valid depth truth and are left out.", frames - len(scored)
-            )
-    result: dict[str, Any] = {"benchmark": benchmark, "frames": len(scored) or frames}
-    result |= {name: float(np.mean([e[name] for e in scored])) for name in (scored or [()])[0]}
-    if semantic and confusion.counts.any():
-        keys = _iou_keys(semantic[0].names)
-        iou = {keys[index]: value for index, value in confusion.iou().items()}
-        result |= {"miou": confusion.mean_iou(), "classes_scored": len(iou), **iou}
+        if depth:
+            result |= depth.result()
+        if labels:
+            result |= labels.result()
     result |= {
         "data": str(data),
         "list": str(list_name or protocol.default_list or "all"),
@@ -128,6 +99,7 @@ def evaluate(
         "crop": crop_name,
         "min_depth_m": MIN_DEPTH_M,
         "max_depth_m": max_depth_m,
+        "depth_unit": depth_unit,
         "flip": flip,
         "median_scaling": False,
         "allow_overlap": allow_overlap,
@@ -137,6 +109,37 @@ def evaluate(
     if result_file:
         result_file.write_json(result)
     return result
+
+
+def _score_all(
+    stream: Iterator[sources.Predicted],
+    frames: int,
+    depth: DepthScorer | None,
+    labels: LabelScorer | None,
+    saved: np.ndarray | None,
+) -> list[str]:
+    """Feed the scorers, and fill `saved` with the disparities. Returns the images' digests."""
+
+    def score(numbered: tuple[int, sources.Predicted]) -> tuple[Any, ...]:
+        index, predicted = numbered
+        depth_frame = label_frame = None
+        if depth and predicted.disparity is not None:
+            depth_frame = depth.score(index, predicted.disparity)
+        if labels and predicted.labels is not None:
+            label_frame = labels.score(index, predicted.labels)
+        return predicted, depth_frame, label_frame
+
+    digests = []
+    results = tqdm(thread_map(score, enumerate(stream)), "Scoring", frames, delay=2, disable=None)
+    for index, (predicted, depth_frame, label_frame) in enumerate(results):
+        digests.append(predicted.digest)
+        if depth:
+            depth.add(depth_frame)
+        if labels:
+            labels.add(label_frame)
+        if saved is not None:
+            saved[index] = depth_frame.disparity if depth else predicted.disparity
+    return digests
 
 
 def open_benchmark(
@@ -201,44 +204,3 @@ def _require(paths: Sequence[Path], source: str) -> None:
             f"The truth of {len(missing):,} of {len(paths):,} frames is missing: "
             f"{first_few(missing, 2)}. Add it ({source}), or correct --list."
         )
-
-
-def _translation(own: ClassTable, truth: ClassTable) -> np.ndarray:
-    """Each of the model's classes as an index of the truth's, by name."""
-    indices = [truth.names.index(name) if name in truth.names else IGNORE for name in own.names]
-    return np.array(indices, np.uint8)
-
-
-def _baseline_ratio(card: ModelCard, dataset: Dataset, test: Camera) -> float:
-    """What turns the model's disparity into that of the test rig; 1 if it trained on that rig."""
-    if not card.camera:
-        return 1.0
-    low, high = KITTI_BASELINES_M
-    on_kitti = dataset.layout.startswith("kitti") and low <= card.camera.baseline_m <= high
-    on_cityscapes = dataset.layout == card.layout == "cityscapes"
-    return 1.0 if on_kitti or on_cityscapes else test.baseline_m / card.camera.baseline_m
-
-
-def _depth_errors(
-    truth: Truth, disparity: np.ndarray, max_depth_m: float, with_d1: bool
-) -> dict[str, float] | None:
-    if not truth.pixels.size:
-        return None
-    camera, truth_m = truth.camera, truth.depth_m.astype(float)
-    at_truth = (
-        resize_bilinear(disparity, camera.height, camera.width).take(truth.pixels).astype(float)
-    )
-    predicted_m = camera.depth_m(np.maximum(at_truth, 1e-12)).clip(MIN_DEPTH_M, max_depth_m)
-    errors = depth_metrics(truth_m, predicted_m)
-    if with_d1:
-        errors["d1_all"] = d1_all(camera.depth_m(truth_m) * camera.width, at_truth * camera.width)
-    return errors
-
-
-def _iou_keys(names: Sequence[str]) -> list[str]:
-    """Spaces become underscores, unless two classes would then share a key."""
-    joined = [name.replace(" ", "_") for name in names]
-    return [
-        f"iou_{key if joined.count(key) == 1 else name}"
-        for name, key in zip(names, joined, strict=True)
-    ]

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtdepth.classes import ClassTable
-from mtdepth.data.survey import evenly
+from mtdepth.data.labels import read_labels
 from mtdepth.evaluation.benchmarks import semantic_truth
 from mtdepth.evaluation.evaluate import open_benchmark
 from mtdepth.files import StrPath
-from mtdepth.images import read_ids, read_image
+from mtdepth.parallel import evenly
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,24 @@ class Frame:
 
 
 def benchmark_frames(
-    benchmark: str, data: StrPath, list_name: StrPath | None = None, count: int | None = None
+    benchmark: str,
+    data: StrPath,
+    list_name: StrPath | None = None,
+    count: int | None = None,
+    depth_unit: str | None = None,
 ) -> Iterator[Frame]:
     """Every frame, or `count` of them spread over the list. No crop or depth cap is applied."""
     protocol, dataset = open_benchmark(benchmark, data, list_name)
     dataset = dataset.with_samples(evenly(dataset.samples, count or len(dataset.samples)))
     dataset.refuse_faults()
-    read_truth, semantic = protocol.truth_reader(), semantic_truth(dataset)
+    read_truth, semantic = protocol.truth_reader(dataset, depth_unit), semantic_truth(dataset)
     for index, sample in enumerate(dataset.samples):
-        image = read_image(dataset.root / sample.name)
+        image = dataset.read(sample.name)
         truth = read_truth(sample, protocol.depth_file(dataset, sample))
         depth_m = np.zeros(image.shape[:2], np.float32)
         depth_m.put(truth.pixels, truth.depth_m)
         classes = labels = None
         if semantic:
             classes, path = semantic[0], semantic[1][index]
-            labels = classes.to_indices(read_ids(path), path)
+            labels = read_labels(path, classes)
         yield Frame(sample.name, image, depth_m, labels, classes)

@@ -12,7 +12,7 @@ from mtdepth.data import cityscapes
 from mtdepth.data.datasets import Dataset, Sample
 from mtdepth.errors import UserError
 from mtdepth.evaluation.benchmarks import CITYSCAPES_ROWS
-from mtdepth.images import digest, read_image, resize_bilinear, to_network_size
+from mtdepth.images import digest, resize_bilinear, to_network_size
 from mtdepth.inference.model import Model
 from mtdepth.parallel import batched, thread_map
 
@@ -36,7 +36,7 @@ def from_model(model: Model, dataset: Dataset, flip: bool, labels: bool) -> Iter
     is_cityscapes = dataset.layout == "cityscapes"
 
     def read(sample: Sample) -> tuple[str, np.ndarray, np.ndarray]:
-        image = read_image(dataset.root / sample.name)
+        image = dataset.read(sample.name)
         seen = to_network_size(image[: dataset.kept_rows(len(image))], *model.size)
         whole = to_network_size(image, *model.size) if is_cityscapes and labels else seen
         return digest(image), seen, whole

@@ -103,7 +103,8 @@ def _difference(reference: Model, probe: np.ndarray, got: Arrays, tolerance: flo
     expected = reference.predict(probe, unrectified=bool(reference.unrectified))
     difference, agreement = 0.0, 1.0
     if expected.depth_m is not None:
-        difference = float(np.median(abs(got["depth_m"] / expected.depth_m - 1)))
+        shown = expected.depth_m > 0
+        difference = float(np.median(abs(got["depth_m"][shown] / expected.depth_m[shown] - 1)))
     if expected.labels is not None:
         agreement = float(np.mean(got["labels"] == expected.labels))
     if not (difference <= tolerance and agreement >= LABEL_AGREEMENT):

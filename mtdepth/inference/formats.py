@@ -55,11 +55,23 @@ def write_onnx(network: keras.Model, card: ModelCard, path: Path, float16: bool)
         model, _ = tf2onnx.convert.from_function(
             serving_function(network, card), [IMAGE], opset=ONNX_OPSET
         )
+    _round_scales_up(onnx, model.graph)
     if float16:
         _halve_weights(onnx, model.graph)
     model.metadata_props.add(key=CARD_NAME, value=json_text(card.to_json()))
     path.write_bytes(model.SerializeToString())
     return OnnxBackend(path)
+
+
+def _round_scales_up(onnx: Any, graph: Any) -> None:
+    """A resize from 160 to 752 is stored as the float32 nearest to 4.7, which is below it, and
+    ONNX rounds the size down: to 751. The next float32 gives 752 in every runtime."""
+    names = {node.input[2] for node in graph.node if node.op_type == "Resize"}
+    for tensor in graph.initializer:
+        if tensor.name in names:
+            scales = onnx.numpy_helper.to_array(tensor)
+            scales = np.where(scales % 1, np.nextafter(scales, np.float32(np.inf)), scales)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(scales, tensor.name))
 
 
 def _halve_weights(onnx: Any, graph: Any) -> None:

@@ -9,8 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mtdepth.camera import ASPECT_TOLERANCE, Camera
+from mtdepth.camera import ASPECT_TOLERANCE, CITYSCAPES_TOP_SHARE, Camera
 from mtdepth.card import ModelCard
+from mtdepth.classes import IGNORE
 from mtdepth.errors import UserError, first_few
 from mtdepth.layers.resampling import to_network_size
 from mtdepth.models.network import build_network, load_matching
@@ -68,8 +69,8 @@ def _predict(network: keras.Model, pixels: tf.Tensor) -> Tensors:
 def serving_function(network: keras.Model, card: ModelCard) -> Any:
     """From "image", uint8 RGB [N, H, W, 3], to "depth_m", "disparity_px" and "labels".
 
-    Each is [N, H, W]. Depth is 0 for a size that cannot be the training camera's. For unrectified
-    frames, the results are those of the rectified frame, at its size.
+    Each is [N, H, W]. Depth is 0 under the training camera's mask, and for a size that cannot be
+    that camera's. For unrectified frames, the results are those of the rectified frame.
     """
 
     def serve(image: tf.Tensor) -> Tensors:
@@ -78,17 +79,43 @@ def serving_function(network: keras.Model, card: ModelCard) -> Any:
         if card.unrectified and card.camera and card.camera.raw:
             trusted = _has_aspect(size, card.camera.raw.size)
             pixels, size = _rectify(pixels, card.camera), tf.constant(card.camera.size[::-1])
+        if card.uncut_size:
+            rows = _kept_rows(size, card)
+            below, size = size[0] - rows, tf.stack([rows, size[1]])
+            pixels = pixels[:, :rows]
         outputs = _predict(network, to_network_size(pixels, *network.input_shape[1:3]))
         results = {}
         if "disparity" in outputs:
             disparity = tf.squeeze(tf.image.resize(outputs["disparity"], size), 3)
             results["depth_m"] = trusted * _depth_scale(card, size) / tf.maximum(disparity, 1e-9)
             results["disparity_px"] = disparity * tf.cast(size[1], tf.float32)
+            if card.mask is not None:
+                results["depth_m"] *= _enlarge(tf.constant(card.mask[None], tf.float32), size)
         if "labels" in outputs:
-            results["labels"] = _enlarge_labels(outputs["labels"], size)
+            results["labels"] = _enlarge(outputs["labels"], size)
+        if card.uncut_size:
+            results = {name: _with_empty_rows(x, below) for name, x in results.items()}
         return results
 
     return tf.function(serve, input_signature=[IMAGE], autograph=False)
+
+
+def _kept_rows(size: tf.Tensor, card: ModelCard) -> tf.Tensor:
+    """`camera.kept_rows` for a whole frame. Input at the network's own size is taken as it is,
+    since `Model` has already cut and resized that."""
+    assert card.uncut_size
+    is_resized = tf.logical_and(size[0] == card.recipe.height, size[1] == card.recipe.width)
+    is_uncut = tf.logical_and(_has_aspect(size, card.uncut_size) > 0, tf.logical_not(is_resized))
+    top = size[0] * round(100 * CITYSCAPES_TOP_SHARE) // 100
+    return tf.where(is_uncut, top, size[0])
+
+
+def _with_empty_rows(values: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Labels are shifted and padded with 0: padding uint8 with 255 converts to invalid ONNX."""
+    rows = [[0, 0], [0, count], [0, 0]]
+    if values.dtype != tf.uint8:
+        return tf.pad(values, rows)
+    return tf.cast(tf.pad(tf.cast(values, tf.int32) - IGNORE, rows) + IGNORE, tf.uint8)
 
 
 def _has_aspect(size: tf.Tensor, of: tuple[int, int]) -> tf.Tensor:
@@ -106,13 +133,13 @@ def _depth_scale(card: ModelCard, size: tf.Tensor) -> tf.Tensor:
     return scale
 
 
-def _enlarge_labels(labels: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def _enlarge(maps: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
     """`images.resize_nearest`, by gathers: runtimes round their own nearest resizes differently."""
     for axis in 2, 1:
         count = size[axis - 1]
-        nearest = (2 * tf.range(count) + 1) * labels.shape[axis] // (2 * count)
-        labels = tf.gather(labels, nearest, axis=axis)
-    return labels
+        nearest = (2 * tf.range(count) + 1) * maps.shape[axis] // (2 * count)
+        maps = tf.gather(maps, nearest, axis=axis)
+    return maps
 
 
 def _rectify(pixels: tf.Tensor, camera: Camera) -> tf.Tensor:

@@ -12,13 +12,22 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mtdepth.camera import Camera, check_focal, same_aspect
-from mtdepth.classes import ClassTable
+from mtdepth import masks
+from mtdepth.camera import Camera, check_focal, kept_rows, same_aspect
+from mtdepth.classes import IGNORE, ClassTable
 from mtdepth.errors import UserError
 from mtdepth.files import StrPath
-from mtdepth.images import check_pixels, remap, resize_bilinear, resize_nearest, to_network_size
+from mtdepth.images import (
+    check_pixels,
+    remap,
+    resize_bilinear,
+    resize_nearest,
+    to_8_bits,
+    to_network_size,
+)
 from mtdepth.inference import lens
 from mtdepth.inference.backends import Arrays, Backend, open_backend
+from mtdepth.pixel_range import PixelRange
 
 BATCH_PIXELS = 4 * 192 * 640  # of network input, in one call
 
@@ -36,7 +45,7 @@ class Prediction:
     image: np.ndarray  # the input; the rectified frame, for unrectified input
     depth_m: np.ndarray | None
     disparity_px: np.ndarray | None  # what a second camera at the training baseline would see
-    labels: np.ndarray | None  # uint8 indices into the model's classes
+    labels: np.ndarray | None  # uint8 indices into the model's classes; 255 for none
     camera: Camera | None  # the intrinsics that the arrays hold for
     note: str = ""
 
@@ -67,6 +76,11 @@ class Model:
         return self.card.classes
 
     @property
+    def pixel_range(self) -> PixelRange | None:
+        """Black and white in the training camera's 16-bit images: for `mtdepth.read_image`."""
+        return self.card.pixel_range
+
+    @property
     def network(self) -> Any:
         """The Keras model of a run folder or a SavedModel: see `models.network.build_network`."""
         if not hasattr(self.backend, "network"):
@@ -92,7 +106,7 @@ class Model:
         """Depth and labels for uint8 RGB [H, W, 3], grey [H, W], or a batch [N, H, W, 3].
 
         Without `focal_px` (one value, or fx and fy), the image is taken to be the training
-        camera's, at any resize.
+        camera's, at any resize. uint16 pixels are read in the model's `pixel_range`.
         """
         try:
             images = np.asarray(image)
@@ -120,11 +134,15 @@ class Model:
         unrectified: bool | None = None,
     ) -> Job:
         """The part of `predict` before the network, which any thread may do."""
-        image = _as_rgb(image)
+        image = _as_rgb(to_8_bits(image, self.pixel_range, "the image"))
         height, width = image.shape[:2]
         if self._is_raw((width, height), focal_px is not None, unrectified):
             return self._raw_job(image)
-        camera, note = self.card.camera_for(width, height), ""
+        uncut = self.card.uncut_size
+        is_uncut = uncut and focal_px is None and same_aspect(uncut, (width, height))
+        rows = kept_rows(self.card.layout, height) if is_uncut else height
+        camera, note = self.card.camera_for(width, rows), ""
+        camera = camera and dataclasses.replace(camera, height=height)
         if focal_px is not None and self.camera:
             fx, fy = np.broadcast_to(focal_px, 2).tolist()
             for focal in fx, fy:
@@ -143,8 +161,18 @@ class Model:
             camera = dataclasses.replace(camera, cx=principal_point[0], cy=principal_point[1])
             camera.check("--principal_point")
         other_lens = bool(camera and focal_px is not None)
-        pixels = to_network_size(image, *self.size)
-        return Job(image, pixels, camera, note, other_lens, principal_point is not None)
+        pixels = to_network_size(image[:rows], *self.size)
+        mask = self._mask(image[:rows], own_camera=bool(camera) and not other_lens)
+        return Job(image, pixels, camera, rows, mask, note, other_lens, principal_point is not None)
+
+    def _mask(self, image: np.ndarray, own_camera: bool) -> np.ndarray | None:
+        """Where the scene shows: inside any black border, and the training camera's mask."""
+        if not self.recipe.depth:
+            return None
+        stored = None
+        if own_camera and self.card.mask is not None:
+            stored = resize_nearest(self.card.mask, *image.shape[:2])
+        return masks.both(masks.without_border(image), stored)
 
     def run_jobs(self, jobs: Sequence[Job]) -> list[Callable[[], Prediction]]:
         """Run the network. Each result is the part of `predict` after it, for any thread."""
@@ -193,7 +221,8 @@ class Model:
         image = resize_bilinear(image, raw.height, raw.width)
         rectified = remap(image, self._source_pixels)
         pixels = image if self.backend.rectifies else to_network_size(rectified, *self.size)
-        return Job(rectified, pixels, self.card.camera_for(*self.camera.size), was_raw=True)
+        camera, mask = self.card.camera_for(*self.camera.size), self._mask(rectified, True)
+        return Job(rectified, pixels, camera, len(rectified), mask, was_raw=True)
 
     @functools.cached_property
     def _source_pixels(self) -> np.ndarray:
@@ -241,27 +270,46 @@ class Job:
     image: np.ndarray
     pixels: np.ndarray  # what the backend takes
     camera: Camera | None
+    rows: int  # how many of the image's rows, from the top, the network sees
+    mask: np.ndarray | None  # where those show the scene; None for everywhere
     note: str = ""
     other_lens: bool = False
     has_axis: bool = False
     was_raw: bool = False
 
     def finish(self, outputs: Arrays, seen_rows: np.ndarray | None = None) -> Prediction:
-        height, width = self.image.shape[:2]
+        height, width = self.rows, self.image.shape[1]
         depth_m = disparity_px = labels = None
-        note = self.note and f"No depth in metres: {self.note}."
+        notes = [f"No depth in metres: {self.note}."] if self.note else []
         if "disparity" in outputs:
             disparity = resize_bilinear(outputs["disparity"], height, width)
             disparity_px = disparity * width
             if self.camera:
                 depth_m = self.camera.depth_m(np.maximum(disparity, 1e-9, out=disparity))
-            if depth_m is not None and seen_rows is not None and not seen_rows.all():
-                unseen = resize_nearest(seen_rows[:, None].astype(np.uint8), height, 1)[:, 0] == 0
-                depth_m[unseen] = disparity_px[unseen] = 0
-                note = "Depth is 0 in the rows above and below the training camera's view."
+            hidden = []
+            if seen_rows is not None and not seen_rows.all():
+                hidden.append(~resize_nearest(seen_rows[:, None], height, 1)[:, 0])
+                notes.append("Depth is 0 in the rows above and below the training camera's view.")
+            if self.mask is not None:
+                hidden.append(~self.mask)
+                notes.append("Depth is 0 on a black border, and under the training camera's mask.")
+            for pixels in hidden:
+                disparity_px[pixels] = 0
+                if depth_m is not None:
+                    depth_m[pixels] = 0
         if "labels" in outputs:
             labels = resize_nearest(outputs["labels"], height, width)
-        return Prediction(self.image, depth_m, disparity_px, labels, self.camera, note)
+        if height < len(self.image):
+            notes.append("The bottom rows, where the car's bonnet is, have no depth or labels.")
+        maps = self._whole(depth_m, 0), self._whole(disparity_px, 0), self._whole(labels, IGNORE)
+        return Prediction(self.image, *maps, self.camera, " ".join(notes))
+
+    def _whole(self, values: np.ndarray | None, no_value: int) -> np.ndarray | None:
+        """`values` with the rows that the network did not see."""
+        below = len(self.image) - self.rows
+        if values is None or not below:
+            return values
+        return np.pad(values, [(0, below), (0, 0)], constant_values=no_value)
 
 
 def _as_rgb(image: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mtdepth.data.levels import settle_range
 from mtdepth.errors import UserError, first_few
 from mtdepth.files import StrPath
 from mtdepth.images import encode_depth, read_image, write_image
@@ -19,6 +20,7 @@ from mtdepth.inference.model import Job, Model, Pair, Prediction
 from mtdepth.inference.preview import preview
 from mtdepth.inference.results import CAMERA_ENDING, ENDINGS, Results, preview_ending
 from mtdepth.parallel import batched, thread_map
+from mtdepth.pixel_range import PixelRange
 from mtdepth.video import Video, video_writer
 
 log = logging.getLogger(__name__)
@@ -45,8 +47,11 @@ def predict_files(
     stems = output_stems([Path(path) for path in inputs])
     wanted, lens = _checked(outputs, model), (focal_px, principal_point)
     needs_depth = outputs is not None and any(OUTPUTS[name] == "depth" for name in wanted)
-    writer = _Writer(model, Results(out, model, stems, wanted, lens), wanted, needs_depth, lens)
-    count = writer.images([path for path in stems if not is_video(path)])
+    images = [path for path in stems if not is_video(path)]
+    pixel_range = model.pixel_range or settle_range(images)
+    results = Results(out, model, stems, wanted, (lens, pixel_range))
+    writer = _Writer(model, results, wanted, needs_depth, lens)
+    count = writer.images(images, pixel_range)
     count += sum(writer.video(path) for path in stems if is_video(path))
     for note in list(writer.notes)[:3]:
         log.warning("%s", note)
@@ -87,12 +92,12 @@ class _Writer:
         self.notes: dict[str, None] = {}
         self.failures: dict[Path, str] = {}
 
-    def images(self, paths: list[Path]) -> int:
+    def images(self, paths: list[Path], pixel_range: PixelRange | None) -> int:
         def prepare(path: Path) -> _Item | None:
             try:
                 if path.suffix.lower() in CAMERA_RAW:  # many would open, as their thumbnail
                     raise UserError(f"{path} is a camera's raw file. Develop it to PNG or JPEG.")
-                return path, None, self.model.job(read_image(path), *self.lens)
+                return path, None, self.model.job(read_image(path, pixel_range), *self.lens)
             except UserError as error:
                 self.failures[path] = str(error)
                 return None

@@ -34,11 +34,12 @@ class Results:
         model: Model,
         stems: dict[Path, str],
         outputs: Collection[str],
-        lens: object,
+        settings: object,  # all else that shapes a result
     ) -> None:
         self._folder = OutputFolder(out, "predict", Inputs(*stems))
         self._model, self._stems, self._outputs = model, stems, outputs
-        self._maker, self._settings = fingerprint(model.backend), repr((lens, model.unrectified))
+        self._maker = fingerprint(model.backend)
+        self._settings = repr((settings, model.unrectified))
         self._origin = functools.cache(self._origin_of)
         self._folder.claim(self._names())
         self._stale = self._find_stale()

@@ -57,7 +57,8 @@ def label(
         )
     source = f"{MODEL_LABELLED} by {model.name} (flip {flip}, min_confidence {min_confidence:g})"
     model.logits(model.resize(np.zeros((64, 64, 3), np.uint8))[None])  # fail before writing
-    maker = value_digest([model.fingerprint, bool(flip), float(min_confidence)])
+    pixel_range = model.pixel_range or dataset.pixel_range
+    maker = value_digest([model.fingerprint, bool(flip), float(min_confidence), str(pixel_range)])
     todo, total = folder.start(model.classes.by_index(source), maker), len(folder.images)
     if len(todo) < total:
         log.info(f"{total - len(todo):,} of {total:,} images are already labelled.")
@@ -65,7 +66,7 @@ def label(
 
     def read(name: str) -> _Read | None:
         try:
-            origin, image = folder.origin(name), read_image(folder.images[name])
+            origin, image = folder.origin(name), read_image(folder.images[name], pixel_range)
         except (UserError, OSError) as error:
             failures.append(error)
             return None

@@ -19,6 +19,7 @@ from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN, to_network_size
 from mtdepth.inference.backends import CARD_NAME, fingerprint, onnx_session
 from mtdepth.inference.model import load
 from mtdepth.labelling.sizes import InputSize
+from mtdepth.pixel_range import PixelRange
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ class Teacher:
     resize: Callable[[np.ndarray], np.ndarray]  # an image, to the uint8 size that `logits` takes
     logits: Callable[[np.ndarray], np.ndarray]  # [N, H, W, 3] to [N, h, w, classes]
     has_confidence: bool = True
+    pixel_range: PixelRange | None = None  # of the 16-bit images that it learned from
 
 
 def open_teacher(name: str) -> Teacher:
@@ -81,6 +83,7 @@ def _own(path: Path) -> Teacher:
         lambda image: to_network_size(image, *model.size),
         logits or (lambda images: one_hot[model.run(images)["labels"]]),
         has_confidence=logits is not None,
+        pixel_range=model.pixel_range,
     )
 
 

@@ -82,11 +82,15 @@ class Resize(keras.layers.Layer):
 
 def to_network_size(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
     """`images.to_network_size` for float32 [B, H, W, 3] whose size is known only at run time."""
-    ratios = tf.cast(tf.shape(image)[1:3], tf.float32) / [height, width]
-    factor = tf.maximum(1, tf.cast(tf.reduce_max(ratios) + 0.5, tf.int32))
-    larger = tf.image.resize(image, factor * [height, width])
-    rows = tf.reduce_mean(tf.reshape(larger, [-1, factor, factor * width * 3]), 1)
+    old, new = tf.shape(image)[1:3], tf.constant([height, width])
+    ratios = tf.cast(old, tf.float32) / [height, width]
+    nearest = tf.maximum(1, tf.cast(tf.reduce_max(ratios) + 0.5, tf.int32))
+    # Rounded up in whole numbers: runtimes differ in the last bit of a float's division.
+    block = tf.minimum(nearest, (old + new - 1) // new)
+    down, across = block[0], block[1]
+    larger = tf.image.resize(image, block * new)
+    rows = tf.reduce_mean(tf.reshape(larger, [-1, down, across * width * 3]), 1)
     # ONNX Runtime reduces a middle axis slowly when the last is short, so that axis goes first.
-    columns = tf.transpose(tf.reshape(rows, [-1, factor, 3]), [1, 0, 2])
-    blocks = tf.reduce_mean(tf.reshape(columns, [factor, -1]), 0)
+    columns = tf.transpose(tf.reshape(rows, [-1, across, 3]), [1, 0, 2])
+    blocks = tf.reduce_mean(tf.reshape(columns, [across, -1]), 0)
     return tf.round(tf.reshape(blocks, [-1, height, width, 3]))

@@ -20,7 +20,8 @@ def loss_terms(
     """Each term before its weight, as a scalar. Term "x" has the weight `recipe.x_weight`.
 
     `outputs` are the network's. `targets` has "left" and, as the recipe needs them, "right",
-    "labels" and "hints". `sky` is the index of the class at infinity. Every term is a mean over
+    "labels" and "hints"; "left_mask" and "right_mask", if any, are 0 at pixels that count nowhere.
+    `sky` is the index of the class at infinity. Every term is a mean over
     images, so it does not depend on how a batch is split between devices.
     """
     terms: dict[str, tf.Tensor] = {}
@@ -30,7 +31,7 @@ def loss_terms(
         terms["semantic"] = tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]))
     if not recipe.depth:
         return terms
-    terms |= _stereo_terms(outputs, targets["left"], targets["right"], recipe)
+    terms |= _stereo_terms(outputs, targets, recipe)
     disparity = outputs["disparity_0"][..., :1]
     hints = targets.get("hints", 0.0)
     if recipe.semantic and recipe.cross_task != "none":
@@ -55,28 +56,36 @@ def total_loss(terms: Tensors, recipe: Recipe, cross_task_on: tf.Tensor | float)
     return tf.add_n([weights[name] * term for name, term in terms.items()])
 
 
-def _stereo_terms(outputs: Tensors, left: tf.Tensor, right: tf.Tensor, recipe: Recipe) -> Tensors:
+def _stereo_terms(outputs: Tensors, targets: Tensors, recipe: Recipe) -> Tensors:
     """Eq. 2: each term summed over the scales and views that the network predicts."""
     terms: dict[str, tf.Tensor] = collections.defaultdict(float)
-    images = [left, right]
+    images = [targets["left"], targets["right"]]
+    masks = [targets[name] for name in ("left_mask", "right_mask") if name in targets]
     for scale in range(sum(name.startswith("disparity_") for name in outputs)):
         if scale:
             images = [tf.nn.avg_pool2d(image, 2, 2, "VALID") for image in images]
+            masks = [-tf.nn.max_pool2d(-mask, 2, 2, "VALID") for mask in masks]
         both = outputs[f"disparity_{scale}"]
         disparities = tf.split(both, both.shape[3], 3)
         for view, (disparity, sign) in enumerate(zip(disparities, (-1.0, 1.0), strict=False)):
             image, other = images[view], images[1 - view]
+            shown = shown_in_both = None
+            if masks:
+                shown = masks[view]
+                shown_in_both = shown * stereo.lands_on(masks[1 - view], sign * disparity)
             if recipe.image_weight:
                 estimate = warp(other, sign * disparity)
-                terms["image"] += _sum_of_means(stereo.image_error(estimate, image))
+                terms["image"] += _sum_of_means(stereo.image_error(estimate, image), shown_in_both)
             if recipe.smoothness_weight:
                 maps = stereo.smoothness(disparity, image)
-                terms["smoothness"] += _sum_of_means(maps) / 2**scale
+                terms["smoothness"] += _sum_of_means(maps, shown) / 2**scale
             if recipe.left_right_weight and len(disparities) == 2:
                 error = stereo.left_right_error(disparity, disparities[1 - view], sign)
-                terms["left_right"] += tf.reduce_mean(error)
+                terms["left_right"] += _sum_of_means([error], shown_in_both)
     return terms
 
 
-def _sum_of_means(maps: Iterable[tf.Tensor]) -> tf.Tensor:
+def _sum_of_means(maps: Iterable[tf.Tensor], mask: tf.Tensor | None = None) -> tf.Tensor:
+    if mask is not None:
+        maps = [stereo.masked(values, mask) for values in maps]
     return tf.add_n([tf.reduce_mean(values) for values in maps])

@@ -58,6 +58,20 @@ def smoothness(disparity: tf.Tensor, image: tf.Tensor) -> list[tf.Tensor]:
     ]
 
 
+def lands_on(mask: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
+    """1 where a warp by `offset` reads none of the pixels at which `mask` is 0."""
+    return tf.cast(warp(1 - mask, offset) == 0, tf.float32)
+
+
+def masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
+    """A loss map, with 0 for each value that reads a pixel at which `mask` is 0.
+
+    The map's size tells how far a value reads: differences lose a row or a column, and SSIM two.
+    """
+    window = [1 + mask.shape[axis] - values.shape[axis] for axis in (1, 2)]
+    return values * -tf.nn.max_pool2d(-mask, window, 1, "VALID")
+
+
 def hint_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
     """The error against stereo matching's disparity; 0 where that has none (hint 0).
 

@@ -82,5 +82,6 @@ def _level(
 def disparity_head(x: KerasTensor, recipe: Recipe, views: int, name: str) -> KerasTensor:
     """float32 disparity, as a fraction of width, that starts near `recipe.start_disparity`."""
     bias = -math.log(recipe.max_disparity / recipe.start_disparity - 1)
-    logits = Conv(views, bias=bias, name=f"{name}_head")(x)
+    # In bfloat16 the logits would move in steps that are 1.5 to 3% of depth.
+    logits = Conv(views, bias=bias, dtype="float32", name=f"{name}_head")(x)
     return BoundedDisparity(recipe.max_disparity, name)(logits)

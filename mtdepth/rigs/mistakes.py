@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mtdepth.data.regression import robust_slope
 from mtdepth.rigs.fit import Fit
-from mtdepth.rigs.regression import robust_slope
 from mtdepth.rigs.rig import Lens, Rig, Size, parallel_pose
 
 # Lengths are in row tolerances.

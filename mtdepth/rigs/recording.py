@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtdepth.data.levels import settle_range
 from mtdepth.errors import UserError
 from mtdepth.images import read_image
+from mtdepth.pixel_range import PixelRange
 from mtdepth.rigs.geometry import Views
 from mtdepth.rigs.pairing import list_images, pair_folders, simultaneous
 from mtdepth.video import VIDEO_SUFFIXES, Frame, Video
@@ -44,6 +46,7 @@ class Recording:
     count: int
     pairs: Callable[[], Iterator[Pair]]
     is_video: bool = False
+    pixel_range: PixelRange | None = None  # in which its 16-bit images are read
 
     def samples(self) -> list[Loaded]:
         """A few pairs from different moments, none of them blank."""
@@ -77,7 +80,9 @@ def check_size(pair: Pair, views: Views, reference: np.ndarray) -> None:
             )
 
 
-def open_two(left: Path, right: Path, max_gap_ms: float) -> Recording:
+def open_two(
+    left: Path, right: Path, max_gap_ms: float, pixel_range: PixelRange | None = None
+) -> Recording:
     """Two folders, two videos or two images; or one folder twice, with side markers in it."""
     source, kind = f"{left} and {right}", _kind(left)
     if kind != _kind(right):
@@ -89,14 +94,17 @@ def open_two(left: Path, right: Path, max_gap_ms: float) -> Recording:
     matches = (
         pair_folders(left, right, max_gap_ms) if kind == "folder" else [(left.stem, left, right)]
     )
+    pixel_range = pixel_range or settle_range([path for _, *paths in matches for path in paths])
     pairs = [
-        Pair(name, f"{first} and {second}", functools.partial(_read_two, first, second))
+        Pair(
+            name, f"{first} and {second}", functools.partial(_read_two, first, second, pixel_range)
+        )
         for name, first, second in matches
     ]
-    return _of_files(source, pairs)
+    return _of_files(source, pairs, pixel_range)
 
 
-def open_side_by_side(path: Path) -> Recording:
+def open_side_by_side(path: Path, pixel_range: PixelRange | None = None) -> Recording:
     """A video, a folder or an image, with the left view in the left half of each frame."""
     kind = _kind(path)
     if kind == "video":
@@ -107,11 +115,12 @@ def open_side_by_side(path: Path) -> Recording:
             lambda: enumerate(_halves(frame, path) for frame in video),
         )
     images = list_images(path) if kind == "folder" else {path: path.stem}
+    pixel_range = pixel_range or settle_range(list(images))
     pairs = [
-        Pair(name, str(image), functools.partial(_read_halves, image))
+        Pair(name, str(image), functools.partial(_read_halves, image, pixel_range))
         for image, name in images.items()
     ]
-    return _of_files(str(path), pairs)
+    return _of_files(str(path), pairs, pixel_range)
 
 
 def _kind(path: Path) -> str:
@@ -122,13 +131,13 @@ def _kind(path: Path) -> str:
     )
 
 
-def _of_files(source: str, pairs: list[Pair]) -> Recording:
+def _of_files(source: str, pairs: list[Pair], pixel_range: PixelRange | None) -> Recording:
     names = {pair.name.lower() for pair in pairs}
     if len(names) < len(pairs) or "" in names:
         pairs = [
             replace(pair, name=f"{i:06d}_{pair.name}".rstrip("_")) for i, pair in enumerate(pairs)
         ]
-    return Recording(source, len(pairs), lambda: iter(pairs))
+    return Recording(source, len(pairs), lambda: iter(pairs), pixel_range=pixel_range)
 
 
 def _of_video(
@@ -194,12 +203,12 @@ def _numbered(video: Video) -> Iterator[tuple[int, Frame]]:
         yield number, frame
 
 
-def _read_two(left: Path, right: Path) -> Views:
-    return read_image(left), read_image(right)
+def _read_two(left: Path, right: Path, pixel_range: PixelRange | None) -> Views:
+    return read_image(left, pixel_range), read_image(right, pixel_range)
 
 
-def _read_halves(path: Path) -> Views:
-    return _halves(read_image(path), path)
+def _read_halves(path: Path, pixel_range: PixelRange | None) -> Views:
+    return _halves(read_image(path, pixel_range), path)
 
 
 def _halves(frame: np.ndarray, path: Path) -> Views:

@@ -17,9 +17,11 @@ from tqdm import tqdm
 from mtdepth.camera import Camera
 from mtdepth.data.alignment import Alignment
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath, atomic, require_new
+from mtdepth.files import StrPath, atomic, read_json, write_json
 from mtdepth.images import shrink_to_width, write_image
+from mtdepth.outputs import Inputs, check_new
 from mtdepth.parallel import thread_map
+from mtdepth.pixel_range import PixelRange
 from mtdepth.rigs import verify, watch
 from mtdepth.rigs.calibration import describe, read_rigs
 from mtdepth.rigs.geometry import Rectification, Views
@@ -57,11 +59,12 @@ def rectify(
     files = [calibration] if isinstance(calibration, str | os.PathLike) else calibration
     paths = [Path(file) for file in files]
     _check_options(paths, baseline_unit, lens_model, max_gap_ms, every, min_motion)
-    require_new(Path(out))
+    check_new(out, Inputs(*paths, left, right, side_by_side))
+    pixel_range = _stated_range(paths)
     if left and right and not side_by_side:
-        recording = open_two(Path(left), Path(right), max_gap_ms)
+        recording = open_two(Path(left), Path(right), max_gap_ms, pixel_range)
     elif side_by_side and not (left or right):
-        recording = open_side_by_side(Path(side_by_side))
+        recording = open_side_by_side(Path(side_by_side), pixel_range)
     else:
         raise UserError("Give either --left and --right, or --side_by_side.")
     recording = recording.swapped() if swap_sides else recording
@@ -77,7 +80,10 @@ def rectify(
         log.info("The rows line up best as a %s lens.", rectification.rig.left.model)
 
     with atomic(Path(out)) as folder:
-        camera.write(folder / "calibration.json")
+        values = camera.to_json()
+        if recording.pixel_range:  # for the model, which may be given raw frames
+            values["pixel_range"] = recording.pixel_range.to_json()
+        write_json(folder / "calibration.json", values)
         write_image(folder / "rows.jpg", _row_picture(rectification(samples[0].views)))
         selected = _select(recording, every, min_motion)
         pairs = _write_pairs(selected, rectification, alignment, samples[0].views[0], folder)
@@ -102,6 +108,12 @@ def _check_options(
     ):
         if not valid:
             raise UserError(f"--{flag} must be {expected}. See mtdepth rectify --help.")
+
+
+def _stated_range(calibration: list[Path]) -> PixelRange | None:
+    """A calibration.json may state the range of 16-bit frames."""
+    path = calibration[0]
+    return PixelRange.from_json(read_json(path), path) if path.suffix.lower() == ".json" else None
 
 
 def _select(recording: Recording, every: int, min_motion: float) -> Iterator[Loaded]:

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from mtdepth.data import motion
 from mtdepth.data.alignment import MIN_MATCHES, Alignment, match_points, offsets_of
 from mtdepth.errors import UserError
 from mtdepth.parallel import thread_map
-from mtdepth.rigs import mistakes, motion
+from mtdepth.rigs import mistakes
 from mtdepth.rigs.fit import Fit
 from mtdepth.rigs.geometry import Rectification, rectify_points
 from mtdepth.rigs.recording import Loaded

@@ -7,26 +7,24 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
 from mtdepth.camera import Camera
-from mtdepth.data.alignment import MIN_MATCHES, Alignment, match_points, offsets_of, tolerance_px
+from mtdepth.data import motion
+from mtdepth.data.alignment import Alignment, tolerance_px
+from mtdepth.data.verdicts import Fault, judge_pair
 from mtdepth.errors import UserError, first_few
-from mtdepth.rigs import motion, tracking
 from mtdepth.rigs.geometry import Views
-from mtdepth.rigs.regression import robust_slope
 
 log = logging.getLogger(__name__)
 
 WINDOW, MAX_FAULTS = 20, 2  # more faults than this among so many pairs are no accident
 RECOVERY = 5  # the sound pairs that must follow the last fault, for it to be a lone one
-_RICH_CORNERS = 100  # a view with as many should have matches
-_CHANCE_SCATTER = 5  # row tolerances
-
-
-class Fault(NamedTuple):
-    evidence: str
-    advice: str
+_ADVICE = {
+    "out of step": motion.ADVICE,
+    "unrectified": "The cameras fell out of step, or one was knocked and needs calibrating again.",
+    "swapped": "The cameras are swapped there, or out of step.",
+    "identical": "Give the frames of two cameras.",
+    "unrelated": "Check that neither lens is covered.",
+}
 
 
 class Verdict(NamedTuple):
@@ -35,49 +33,14 @@ class Verdict(NamedTuple):
 
     @property
     def misaligned(self) -> bool:
-        return self.fault not in (None, _UNRELATED)
-
-
-_MOVED = "The cameras fell out of step, or one was knocked and needs calibrating again."
-_UNRELATED = Fault("nothing matches between the views", "Check that neither lens is covered.")
+        return self.fault is not None and self.fault.kind != "unrelated"
 
 
 def find_fault(views: Views, camera: Camera, usual: Alignment) -> Fault | None:
     """What is wrong with one rectified pair. `usual` is the alignment of the sample pairs."""
-    # Tracking takes a twentieth of SIFT's time, and clears nearly every sound pair.
-    points = tracking.track_points(*views, usual.disparity_px[1])
-    if len(points) >= motion.MIN_MATCHES and not _judge(points, camera, usual):
-        return None
-    points = match_points(*views)
-    if len(points) >= MIN_MATCHES and _agree(points, camera):
-        return _judge(points, camera, usual)
-    textured = any(tracking.count_corners(view) >= _RICH_CORNERS for view in views)
-    return _UNRELATED if textured else None
-
-
-def _agree(points: np.ndarray, camera: Camera) -> bool:
-    """Whether most matches are real, and not chance ones on noise or a repeating pattern."""
-    rows = offsets_of(points)[:, 1]
-    fit = robust_slope(rows, [points[:, 0], points[:, 1]])
-    return fit.scatter_px < _CHANCE_SCATTER * tolerance_px(camera.width)
-
-
-def _judge(points: np.ndarray, camera: Camera, usual: Alignment) -> Fault | None:
-    alignment = Alignment.of([offsets_of(points)], camera.width)
-    assert alignment is not None
-    tolerance = tolerance_px(camera.width)
-    if motion.out_of_step(points, camera):
-        return Fault(motion.EVIDENCE, motion.ADVICE)
     # Single pairs scatter, so a rig that only just passed gets more room.
-    if alignment.row_offset_px > max(tolerance, 2 * usual.row_offset_px):
-        return Fault(f"matching rows are {alignment.row_offset_px:.1f} px apart", _MOVED)
-    kind, evidence = alignment.disparity_fault() or ("", "")
-    if kind == "swapped":
-        return Fault(evidence, "The cameras are swapped there, or out of step.")
-    # A far scene has little parallax, but one frame given twice has none at all.
-    if kind == "identical" and alignment.row_offset_px < 0.01 * tolerance:
-        return Fault(evidence, "Give the frames of two cameras.")
-    return None
+    max_row_offset_px = max(tolerance_px(camera.width), 2 * usual.row_offset_px)
+    return judge_pair(*views, max_row_offset_px, camera, usual.disparity_px[1]).fault
 
 
 def count_sound(verdicts: Iterable[Verdict]) -> int:
@@ -112,5 +75,6 @@ def _refusal(first: Verdict) -> UserError:
     assert first.fault is not None
     return UserError(
         f"The pairs go wrong at or shortly before {first.source}: {first.fault.evidence}. "
-        f"{first.fault.advice} Nothing was written; the part before that can be rectified alone."
+        f"{_ADVICE[first.fault.kind]} Nothing was written; the part before that can be rectified "
+        "alone."
     )

@@ -55,11 +55,14 @@ class Health:
 
 @contextlib.contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """An event that SIGINT and SIGTERM set, instead of ending the process."""
+    """An event that SIGINT, SIGTERM and SIGHUP set, instead of ending the process."""
     asked = threading.Event()
     # Python delivers signals to the main thread only.
     on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    numbers = [signal.SIGINT, signal.SIGTERM] if on_main_thread else []
+    hang_up = getattr(signal, "SIGHUP", None)  # Windows has none, and nohup ignores it
+    if on_main_thread and hang_up and signal.getsignal(hang_up) != signal.SIG_IGN:
+        numbers.append(hang_up)
     previous = {number: signal.signal(number, lambda *_: asked.set()) for number in numbers}
     try:
         yield asked

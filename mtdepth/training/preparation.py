@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from mtdepth.camera import Camera
 from mtdepth.data.alignment import Alignment
 from mtdepth.data.datasets import Dataset
+from mtdepth.data.labels import refuse_lost_class
 from mtdepth.data.store import Record, Store
-from mtdepth.data.survey import evenly, survey
-from mtdepth.errors import UserError
-from mtdepth.images import read_image
+from mtdepth.data.survey import survey
+from mtdepth.errors import UserError, first_few
+from mtdepth.parallel import evenly
 from mtdepth.recipes import Recipe
 
 log = logging.getLogger(__name__)
@@ -53,6 +54,7 @@ def prepare(
     size, hint_range = (recipe.height, recipe.width), recipe.max_disparity * recipe.depth
     store = val_store = Store(dataset, *size, hint_range if recipe.hint_weight else 0)
     screen(store.dataset)
+    _check_as_a_whole(store)
     if validation:
         val_store = Store(screen(validation), *size, hint_range)
         screen(val_store.dataset)
@@ -74,13 +76,26 @@ def prepare(
     return TrainingData(recipe, store, records, val_store, val_records, cameras, skipped)
 
 
+def _check_as_a_whole(store: Store) -> None:
+    dataset = store.dataset
+    if dataset.classes:
+        found = {index for record in store.records for index in record.label_indices}
+        refuse_lost_class(dataset.classes, found, dataset.root)
+    unmeasured = [record.sample.name for record in store.records if not record.measured]
+    if dataset.views == 2 and unmeasured:
+        log.warning(
+            "%d of %d pairs have too little texture to check their alignment: %s.",
+            *(len(unmeasured), len(store.records), first_few(unmeasured)),
+        )
+
+
 def _with_size(recipe: Recipe, dataset: Dataset) -> Recipe:
     if recipe.height and recipe.width:
         return recipe
     failure = None
     for sample in (sample for sample in dataset.samples if not sample.fault):
         try:
-            height, width = read_image(dataset.root / sample.name).shape[:2]
+            height, width = dataset.read(sample.name).shape[:2]
         except UserError as error:  # the decode reports it, with the others
             failure = failure or error
         else:
@@ -94,8 +109,6 @@ def _with_disparity_range(recipe: Recipe, alignment: Alignment | None) -> Recipe
         widest = min(max(RANGE_MARGIN * high, 0.05), 0.9)
     else:
         typical, high, widest = 0.03, 0.0, 0.3
-        if recipe.depth:
-            log.warning("The pairs have too little texture to check their alignment or range.")
     largest = recipe.max_disparity or round(max(widest, 1.5 * recipe.start_disparity), 2)
     if alignment and typical > 0.8 * largest:
         raise UserError(

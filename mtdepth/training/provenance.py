@@ -12,6 +12,8 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mtdepth import __version__
 from mtdepth.card import ModelCard
 from mtdepth.errors import UserError, first_few
@@ -89,6 +91,8 @@ def data_differences(
         found.append("the samples are in another order")
     if old.cameras != new.cameras:
         found.append("the calibration changed")
+    if old.mask is not None and not (new.mask is not None and np.array_equal(old.mask, new.mask)):
+        found.append("the mask changed")
     if (old.classes and old.classes.names) != (new.classes and new.classes.names):
         found.append("the classes changed")
     return found

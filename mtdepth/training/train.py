@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 from pathlib import Path
 from typing import Any
@@ -78,7 +79,15 @@ def train(
             *(record.identities for record in prepared.records), parent.trained_on if parent else ()
         )
         classes = dataset.classes and dataset.classes.by_index()
-        card = ModelCard(prepared.recipe, prepared.cameras, classes, dataset.layout, seen)
+        card = ModelCard(
+            prepared.recipe,
+            prepared.cameras,
+            classes,
+            dataset.layout,
+            seen,
+            pixel_range=dataset.pixel_range,
+            mask=prepared.store.mask(),
+        )
         if stored:
             differences = provenance.data_differences(
                 stored, card, run.frames()["samples"], samples
@@ -168,9 +177,10 @@ def _open(
         recipe = recipe.replace(semantic=False)
     if not inputs["val_list"]:
         return recipe, dataset, None
-    validation = open_dataset(
-        root, inputs["val_list"], inputs["labels"], right=recipe.depth, labelled=recipe.semantic
+    held_out = functools.partial(
+        open_dataset, root, inputs["val_list"], right=recipe.depth, pixel_range=dataset.pixel_range
     )
+    validation = held_out(inputs["labels"], labelled=recipe.semantic)
     if recipe.depth and not any(sample.labels[0] for sample in validation.samples):
-        validation = open_dataset(root, inputs["val_list"], right=True, labelled=False)
+        validation = held_out(labelled=False)
     return recipe, dataset, validation

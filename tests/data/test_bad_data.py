@@ -5,10 +5,11 @@ import shutil
 import numpy as np
 import pytest
 
-from mtdepth.images import read_ids, read_image, write_image
+from mtdepth.images import read_ids, read_image, resize_nearest, write_image
 from tests.support import TINY, edit, read
 
 NAME = "000003.png"
+TILES = np.random.default_rng(0).integers(0, 256, (12, 36, 3), np.uint8)
 
 
 def change(folder, pattern, function, reader=read_image):
@@ -39,6 +40,17 @@ FAULTS = {
     "unequal": (lambda d: change(d, f"right/{NAME}", lambda x: x[:, 8:]), "1 of 12", "one size"),
     "copied": (lambda d: shutil.copy(d / "left" / NAME, d / "right"), "1 of 12", "identical"),
     "swapped": (swap, "12 of 12", "swapped"),
+    "one swapped": (lambda d: swap(d, NAME), "1 of 12", f"{NAME} is swapped"),
+    "one unrectified": (
+        lambda d: change(d, f"right/{NAME}", lambda x: np.roll(x, 3, 0)),
+        "1 of 12",
+        "3.0 px apart",
+    ),
+    "another scene": (
+        lambda d: change(d, f"right/{NAME}", lambda x: resize_nearest(TILES, *x.shape[:2])),
+        "1 of 12",
+        "not of one scene",
+    ),
     "half swapped": (lambda d: swap(d, "*[13579].png"), "12 of 12", "swapped"),
     "unrectified": (
         lambda d: change(d, "right/*", lambda x: np.roll(x, 3, 0)),
@@ -108,3 +120,28 @@ def test_skipping_bad_samples_is_recorded_and_no_labels_means_depth_alone(
     assert list(about["skipped"]) == ["left/000003.jpg"] and about["inputs"]["skip_bad"]
     assert "depth alone" in output and about["recipe"]["semantic"] is False
     assert (about["recipe"]["width"], about["recipe"]["height"]) == (288, 96)
+
+
+@pytest.mark.usefixtures("eager")
+def test_skipping_leaves_out_exactly_the_swapped_pairs(cli, own_street, tmp_path):
+    swap(own_street, "00000[37].png")
+    cli("train", *TINY, "--skip_bad", data=own_street, out=tmp_path / "run", steps=1)
+    assert list(read(tmp_path / "run/recipe.json")["skipped"]) == [
+        f"left/{NAME}",
+        "left/000007.png",
+    ]
+
+
+def test_faint_pairs_are_measured_either_way_round(cli, own_street):
+    change(own_street, "[lr][ei]*/*.png", lambda x: x // 24)
+    assert "No faults found" in cli("check", data=own_street)
+    swap(own_street)
+    assert "swapped" in cli.refused("check", data=own_street)
+
+
+def test_check_passes_only_what_it_measured(cli, own_street, monkeypatch):
+    monkeypatch.setattr("mtdepth.data.report.DECODED_SAMPLES", 5)
+    report = cli("check", data=own_street)
+    assert "5 of the 12 samples were measured" in report and "No faults" not in report
+    change(own_street, "[lr][ei]*/*.png", lambda x: x * 0 + 90)
+    assert "could not be measured" in cli.refused("check", data=own_street)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from mtdepth.data.batches import Batches
+from mtdepth.data.cache import UNCACHED_CODE
 from mtdepth.data.datasets import open_dataset
 from mtdepth.data.hints import stereo_hints
 from mtdepth.data.store import Store
 from mtdepth.errors import UserError
 from mtdepth.images import read_depth, read_image, write_image
-from tests.support import CAMERA
+from tests.support import CAMERA, python
 
 
 def test_a_kitti_list_finds_pngs_and_keeps_each_days_camera(kitti):
@@ -84,8 +85,8 @@ def test_the_cache_decodes_once_and_never_serves_a_changed_image(own_street, mon
     with monkeypatch.context() as patch:
         patch.setattr("mtdepth.data.store.decode", None)
         assert np.array_equal(first_image(), before)
-    write_image(own_street / "left/000000.png", 255 - before)
-    assert np.array_equal(first_image(), 255 - before)
+    write_image(own_street / "left/000000.png", before // 2)
+    assert np.array_equal(first_image(), before // 2)
 
 
 def test_past_its_cap_or_damaged_the_cache_gives_the_same_arrays(street, tmp_path, monkeypatch):
@@ -116,3 +117,27 @@ def test_a_batch_depends_only_on_seed_and_step_and_an_epoch_holds_each_sample_on
             values, np.concatenate([again.batch(7, part, 2)[name] for part in (0, 1)])
         )
     assert not np.array_equal(other.batch(7)["draws"], batches.batch(7)["draws"])
+
+
+def test_cityscapes_faulty_frame_is_not_listed(cityscapes, tmp_path):
+    root = shutil.copytree(cityscapes, tmp_path / "cityscapes")
+    before = len(open_dataset(root).samples)
+    faulty = root / "leftImg8bit/train_extra/troisdorf/troisdorf_000000_000073_leftImg8bit.png"
+    faulty.parent.mkdir()
+    faulty.write_bytes(b"")
+    assert len(open_dataset(root).samples) == before
+
+
+def test_absolute_paths_in_a_list_find_their_labels_and_never_are_them(street, unseen, tmp_path):
+    lines = [f"{street}/left/000000.png", f"{unseen}/left/000100.png"]
+    (tmp_path / "list.txt").write_text("\n".join(lines))
+    inside, outside = open_dataset(street, tmp_path / "list.txt", right=False).samples
+    assert inside.labels == (f"{street}/labels/left/000000.png",)
+    assert outside.labels == (None,) and "labels" in outside.fault
+
+
+def test_no_code_that_cache_keys_leave_out_makes_an_entry():
+    makers = "data.store", "data.survey", "data.levels", "evaluation.benchmarks"
+    code = f"import sys, {', '.join(f'mtdepth.{name}' for name in makers)}; print(*sys.modules)"
+    used = {name.split(".")[1] for name in python(code).split() if name.startswith("mtdepth.")}
+    assert "images" in used and not used & {name.removesuffix(".py") for name in UNCACHED_CODE}

@@ -118,7 +118,7 @@ def test_saved_predictions_score_as_the_model_did(cli, run, kitti, tmp_path):
 
 
 def test_a_models_score_is_that_of_its_predictions_with_its_own_baseline(run, unseen, tmp_path):
-    data = shutil.copytree(unseen, tmp_path / "data")
+    data = shutil.copytree(unseen, tmp_path / "data", ignore=shutil.ignore_patterns("right"))
     edit(data / "calibration.json", baseline_m=0.1)
     model, errors, confusion = mtdepth.load(run), [], Confusion(6)
     for frame in mtdepth.benchmark_frames("stereo", data):

@@ -1,11 +1,14 @@
+import dataclasses
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
 
 import mtdepth
+from mtdepth.camera import Camera, RawCamera
 from mtdepth.card import ModelCard
 from mtdepth.data.synthetic import CLASSES
 from mtdepth.images import read_image, resize_bilinear
@@ -19,14 +22,12 @@ FIXTURES = ROOT / "tests/fixtures/format1"
 FILES = {"saved_model": "saved", "onnx": "model.onnx", "litert": "model.tflite"}
 
 
-def untrained(folder, name):
-    """A run folder with random weights and two cameras."""
-    recipe, cameras = (
-        tiny(name, height=32, width=96, average_share=0.0),
-        tuple(layouts.DAYS.values()),
-    )
+def untrained(folder, name, cameras=(), layout="kitti", size=(32, 96)):
+    """A run folder with random weights, and by default two cameras."""
+    recipe = tiny(name, height=size[0], width=size[1], average_share=0.0)
+    cameras = cameras or tuple(layouts.DAYS.values())
     run, weights = RunFolder(folder), named_weights(build_network(recipe, len(CLASSES)))
-    run.describe(ModelCard(recipe, cameras, CLASSES, "kitti", frozenset()), {}, {})
+    run.describe(ModelCard(recipe, cameras, CLASSES, layout, frozenset()), {}, {})
     run.save({f"network/{key}": w.numpy() for key, w in weights.items()}, {"step": 1, "steps": 1})
     return folder
 
@@ -88,6 +89,31 @@ def test_an_export_for_raw_frames_rectifies_inside_and_may_halve_its_weights(
     assert_agrees(as_deployed(path)(image), expected, 5e-3)
     assert_agrees(vars(mtdepth.load(path).predict(image)), expected, 5e-3)
     assert "only raw frames" in cli.refused("evaluate", benchmark="stereo", data=unseen, model=path)
+
+
+def test_an_onnx_file_for_raw_frames_has_the_shapes_that_it_states(cli, tmp_path):
+    matrix, rotation = (458, 0, 367, 0, 457, 248, 0, 0, 1), tuple(np.eye(3).flat)
+    raw = RawCamera(752, 480, "pinhole", matrix, (-0.28, 0.07, 0, 0), rotation)
+    camera = Camera(752, 480, 436, 436, 364, 256, 0.11, raw)
+    run = untrained(tmp_path / "run", "fast", (camera,), "stereo", (96, 160))
+    cli("export", "--unrectified", model=run, out=tmp_path / "model.onnx")
+    onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
+
+
+@pytest.mark.parametrize("format", FILES)
+def test_a_cityscapes_model_gives_metres_on_whole_frames(cli, unseen, tmp_path, format):
+    top = dataclasses.replace(layouts.FULL_CITYSCAPES, height=819)
+    run = untrained(tmp_path / "run", "fast", (top,), "cityscapes", (32, 64))
+    path = tmp_path / FILES[format]
+    cli("export", model=run, out=path)
+    frame = resize_bilinear(read_image(unseen / "left/000100.png"), 256, 512)[None]
+    expected = mtdepth.load(run).predict(frame[:, :204])
+    results = (vars(mtdepth.load(model).predict(frame)) for model in (run, path))
+    for outputs in as_deployed(path)(frame), *results:
+        maps = {name: outputs[name] for name in ("depth_m", "disparity_px", "labels")}
+        assert_agrees({name: values[:, :204] for name, values in maps.items()}, expected)
+        assert maps["depth_m"].shape == (1, 256, 512) and not maps["depth_m"][:, 204:].any()
+        assert (maps["labels"][:, 204:] == 255).all()
 
 
 def test_a_saved_model_runs_without_mtdepth_stores_weights_once_and_fine_tunes(

@@ -6,6 +6,9 @@ import av
 import numpy as np
 import pytest
 
+from mtdepth.data.datasets import open_dataset
+from mtdepth.data.report import check
+from mtdepth.errors import UserError
 from mtdepth.images import read_image
 from tests.rigs import synthetic as s
 
@@ -85,3 +88,12 @@ def test_lone_bad_pairs_are_left_out(run, out):
 def test_a_focal_length_that_is_a_little_off_is_not_taken_for_travel(run, out):
     run([s.kalibr(intrinsics=[234.5, 232.5, 156, 124])], pairs=pairs(6))
     assert len(s.written(out)) == 6
+
+
+def test_check_finds_a_late_view_in_a_stereo_folder_too(run, out):
+    run([s.kalibr()], pairs=pairs(5))
+    for number in range(4):
+        (out / f"right/{number + 1}.png").replace(out / f"right/{number}.png")
+    (out / "left/4.png").unlink()
+    with pytest.raises(UserError, match="not simultaneous"):
+        check(open_dataset(out)).conclusion()

@@ -38,11 +38,15 @@ def test_the_paper_step_compiles_under_xla_and_agrees_in_each_precision(plain_lo
 
 
 @pytest.mark.parametrize("name", ["paper", "fast", "best"])
-def test_the_gpu_program_has_no_float32_convolution_image_scatter_or_host_transfer(name):
+def test_the_gpu_program_has_float32_only_in_its_heads_and_no_image_scatter_or_host_transfer(name):
     step = make_step(tiny(name), "bfloat16", xla=True)
     inputs = tf.nest.map_structure(tf.constant, (random_batch(step.recipe), CONTROLS))
     program = step.function.experimental_get_compiler_ir(*inputs)(stage="hlo")
-    assert set(re.findall(r"= (\w+)\[\S+ convolution\(", program)) == {"bf16"}
+    convolutions = re.findall(r"= (\w+)\[\S+ convolution\(.*op_name=\"([^\"]*)", program)
+    assert {(kind, "_head" in name) for kind, name in convolutions} == {
+        ("bf16", False),
+        ("f32", True),
+    }
     # Left-right consistency warps a disparity map, 2 columns wide in the gather; an image has 6.
     assert set(re.findall(r"= \w+\[(?:\d+,)*(\d+)\]\S* scatter\(", program)) <= {"2"}
     assert not re.search(r" (infeed|outfeed|send|recv|conditional|while)\(", program)
@@ -132,3 +136,10 @@ def test_a_cpu_that_has_bfloat16_uses_it_except_for_the_paper(monkeypatch, able)
     assert choose_precision("auto", [], "paper") == "float32"
     for encoder in "resnet18", "dinov2_small":
         assert choose_precision("auto", [], encoder) == ("bfloat16" if able else "float32")
+
+
+def test_bfloat16_does_not_quantise_depth():
+    network = build_network(tiny("fast", start_disparity=0.01), 5, "bfloat16")
+    head = keras.Model(network.input, network.get_layer("disparity").output)
+    disparity = head(random_batch(tiny())["images"][:, 0] / np.float32(255), training=True).numpy()
+    assert len(np.unique(disparity)) > 0.9 * disparity.size

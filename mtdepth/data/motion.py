@@ -14,7 +14,7 @@ import numpy as np
 
 from mtdepth.camera import Camera
 from mtdepth.data.alignment import offsets_of, tolerance_px
-from mtdepth.rigs.regression import Slope, robust_slope
+from mtdepth.data.regression import Slope, robust_slope
 
 MIN_MATCHES = 30
 MIN_TRAVEL_BASELINES = 0.15  # KITTI's synchronised pairs stay under this

@@ -1,0 +1,142 @@
+"""Scoring a dataset's frames against their truth: one scorer for depth, and one for labels."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mtdepth.camera import Camera
+from mtdepth.card import ModelCard
+from mtdepth.classes import IGNORE, ClassTable
+from mtdepth.data.datasets import Dataset
+from mtdepth.data.labels import indices_in, read_labels, refuse_lost_class
+from mtdepth.errors import UserError
+from mtdepth.evaluation import units
+from mtdepth.evaluation.benchmarks import MIN_DEPTH_M, Benchmark
+from mtdepth.evaluation.metrics import Confusion, d1_all, depth_metrics
+from mtdepth.images import resize_bilinear, resize_nearest
+
+log = logging.getLogger(__name__)
+
+KITTI_BASELINES_M = 0.529, 0.541
+RATIO_PIXELS = 500  # enough to tell a frame's scale
+
+
+class DepthFrame(NamedTuple):
+    disparity: np.ndarray  # as the test rig would see it
+    errors: dict[str, float] | None  # None if the frame has no truth that counts
+    truth_ratio: float  # the truth's typical depth over the prediction's
+
+
+class DepthScorer:
+    """`score` may run on any thread. Give its results to `add`."""
+
+    def __init__(
+        self,
+        protocol: Benchmark,
+        dataset: Dataset,
+        files: Sequence[Path],
+        card: ModelCard | None,
+        crop: tuple[float, ...],
+        max_depth_m: float,
+        unit: str | None,
+    ) -> None:
+        self._dataset, self._files, self._card = dataset, files, card
+        self._crop, self._max_depth_m = crop, max_depth_m
+        self._truth_cap_m = max_depth_m if protocol.caps_truth else math.inf
+        self._read_truth = protocol.truth_reader(dataset, unit)
+        self._unit_in_doubt = False
+        if dataset.layout == "stereo":
+            confirmed = units.check_against_stereo(dataset, files, unit)
+            self._unit_in_doubt = not confirmed and unit is None
+        self._errors: list[dict[str, float]] = []
+        self._truth_ratios: list[float] = []
+
+    def score(self, index: int, disparity: np.ndarray) -> DepthFrame:
+        truth = self._read_truth(self._dataset.samples[index], self._files[index])
+        camera = truth.camera
+        disparity = disparity * self._baseline_ratio(camera)
+        truth = truth.within(self._crop, self._truth_cap_m)
+        if not truth.pixels.size:
+            return DepthFrame(disparity, None, math.nan)
+        truth_m = truth.depth_m.astype(float)
+        full_size = resize_bilinear(disparity, camera.height, camera.width)
+        at_truth = full_size.take(truth.pixels).astype(float)
+        predicted_m = camera.depth_m(np.maximum(at_truth, 1e-12))
+        predicted_m = predicted_m.clip(MIN_DEPTH_M, self._max_depth_m)
+        errors = depth_metrics(truth_m, predicted_m)
+        if self._dataset.layout == "kitti2015":
+            true_px = camera.depth_m(truth_m) * camera.width
+            errors["d1_all"] = d1_all(true_px, at_truth * camera.width)
+        step = max(1, len(truth_m) // RATIO_PIXELS)
+        return DepthFrame(disparity, errors, np.median(truth_m[::step] / predicted_m[::step]))
+
+    def add(self, frame: DepthFrame) -> None:
+        if frame.errors:
+            self._errors.append(frame.errors)
+            self._truth_ratios.append(frame.truth_ratio)
+
+    def result(self) -> dict[str, float]:
+        """The number of "frames" with truth, and each metric's mean over them."""
+        if not self._errors:
+            raise UserError("No frame has truth inside the crop and under --max_depth_m.")
+        if self._unit_in_doubt:
+            units.check_against_predictions(self._dataset, float(np.median(self._truth_ratios)))
+        if left_out := len(self._files) - len(self._errors):
+            log.warning("%d frames have no valid depth truth and are left out.", left_out)
+        means = {name: float(np.mean([e[name] for e in self._errors])) for name in self._errors[0]}
+        return {"frames": len(self._errors), **means}
+
+    def _baseline_ratio(self, test: Camera) -> float:
+        """What turns the model's disparity into the test rig's; 1 if it trained on that rig."""
+        card, layout = self._card, self._dataset.layout
+        if not (card and card.camera):
+            return 1.0
+        low, high = KITTI_BASELINES_M
+        on_kitti = layout.startswith("kitti") and low <= card.camera.baseline_m <= high
+        on_cityscapes = layout == card.layout == "cityscapes"
+        return 1.0 if on_kitti or on_cityscapes else test.baseline_m / card.camera.baseline_m
+
+
+class LabelScorer:
+    """`score` may run on any thread. Give its results to `add`."""
+
+    def __init__(
+        self, dataset: Dataset, truth: ClassTable, files: Sequence[Path], own: ClassTable
+    ) -> None:
+        self._root, self._classes, self._files = dataset.root, truth, files
+        by_name = [truth.names.index(name) if name in truth.names else IGNORE for name in own.names]
+        self._translation = np.array(by_name, np.uint8)
+        self._confusion = Confusion(len(truth))
+        self._found: set[int] = set()
+
+    def score(self, index: int, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The true labels, and the predicted ones in the truth's classes and size."""
+        truth = read_labels(self._files[index], self._classes)
+        return truth, resize_nearest(self._translation[labels], *truth.shape)
+
+    def add(self, frame: tuple[np.ndarray, np.ndarray]) -> None:
+        self._confusion.add(*frame)
+        self._found.update(indices_in(frame[0]))
+
+    def result(self) -> dict[str, float]:
+        refuse_lost_class(self._classes, self._found, self._root)
+        if not self._confusion.counts.any():
+            return {}
+        keys = _iou_keys(self._classes.names)
+        iou = {keys[index]: value for index, value in self._confusion.iou().items()}
+        return {"miou": self._confusion.mean_iou(), "classes_scored": len(iou), **iou}
+
+
+def _iou_keys(names: Sequence[str]) -> list[str]:
+    """Spaces become underscores, unless two classes would then share a key."""
+    joined = [name.replace(" ", "_") for name in names]
+    return [
+        f"iou_{key if joined.count(key) == 1 else name}"
+        for name, key in zip(names, joined, strict=True)
+    ]

@@ -1,0 +1,112 @@
+"""The unit of a folder's depth truth, and the check that stereo matching agrees with it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mtdepth.data.cache import Cache, Entry, cache_key
+from mtdepth.data.datasets import Dataset, Sample
+from mtdepth.data.decoding import view_masks
+from mtdepth.data.finder import Finder
+from mtdepth.data.hints import stereo_hints
+from mtdepth.errors import UserError
+from mtdepth.images import DEPTH_STEPS_PER_M, read_depth
+from mtdepth.parallel import evenly, thread_map
+
+DEFAULT_UNIT = "kitti"
+STEPS_PER_M = {DEFAULT_UNIT: DEPTH_STEPS_PER_M, "mm": 1000, "cm": 100, "0.2mm": 5000}
+MATCHED_PAIRS = 4
+MAX_DISPARITY = 0.3  # of the width
+MIN_DISPARITY = 0.005  # farther things are matched too coarsely
+MIN_PIXELS = 200
+MAX_FACTOR = 1.15  # matching and LiDAR agree to a few percent
+
+
+def steps_per_m(unit: str | None) -> float:
+    """How many of a depth PNG's steps make a metre."""
+    if unit is None or unit in STEPS_PER_M:
+        return STEPS_PER_M[unit or DEFAULT_UNIT]
+    match = re.fullmatch(r"(\d+(?:\.\d+)?)mm", unit)
+    if not match or not float(match[1]):
+        raise UserError(
+            f"--depth_unit is {unit!r}. Give mm, cm, kitti (1/256 m), or a length such as 0.25mm."
+        )
+    return 1000 / float(match[1])
+
+
+def check_against_stereo(dataset: Dataset, depth_files: Sequence[Path], unit: str | None) -> bool:
+    """Refuse truth that is a constant factor from what the right views give.
+
+    Returns whether there was anything to compare it with.
+    """
+    finder, cache = Finder(dataset.root), Cache()
+
+    def measure(item: tuple[Sample, Path]) -> float | None:
+        sample, truth = item
+        right = finder.find(re.sub("^left/", "right/", sample.name))
+        if sample.fault or right in (None, sample.name):
+            return None
+        names = sample.name, str(right)
+
+        def make() -> Entry:
+            return {}, _ratio(dataset, sample, names, read_depth(truth, steps_per_m(unit)))
+
+        settings = "truth over stereo", sample.camera, dataset.pixel_range, unit
+        sources = [truth, *dataset.mask_files, *(dataset.root / name for name in names)]
+        return cache.get(cache_key(settings, *sources), make)[1]
+
+    chosen = evenly(list(zip(dataset.samples, depth_files, strict=True)), MATCHED_PAIRS)
+    ratios = [ratio for ratio in thread_map(measure, chosen) if ratio]
+    if ratios and not _is_near(float(np.median(ratios)), 1):
+        ratio = float(np.median(ratios))
+        fix = "Check --depth_unit, and fx and baseline_m in calibration.json."
+        if fitting := _unit_that_explains(ratio, unit):
+            fix = f"It fits --depth_unit={fitting}: pass that, or correct calibration.json."
+        raise UserError(
+            f"The truth in {dataset.root / 'depth'} is {ratio:.2g} times the depth that stereo "
+            f"matching gives. {fix}"
+        )
+    return bool(ratios)
+
+
+def check_against_predictions(dataset: Dataset, ratio: float) -> None:
+    """Without right views or a stated unit: refuse truth that looks like millimetres.
+
+    `ratio` is the truth's typical depth over the predictions'.
+    """
+    if _unit_that_explains(ratio, None) == "mm":
+        raise UserError(
+            f"The truth in {dataset.root / 'depth'} is {ratio:.2g} times the predicted depth, as "
+            "millimetres would be. Pass --depth_unit=mm, or --depth_unit=kitti for 1/256 m."
+        )
+
+
+def _ratio(
+    dataset: Dataset, sample: Sample, names: Sequence[str], truth_m: np.ndarray
+) -> float | None:
+    """The truth over stereo depth in one pair, if most pixels share one such factor."""
+    left, right = map(dataset.read, names)
+    if not sample.camera or not left.shape[:2] == right.shape[:2] == truth_m.shape:
+        return None
+    shown = view_masks(dataset, [left, right])
+    height, width = truth_m.shape
+    hints = stereo_hints(left, right, height, width, MAX_DISPARITY, shown)[0].astype(np.float32)
+    known = (hints > MIN_DISPARITY) & (truth_m > 0)
+    if known.sum() < MIN_PIXELS:
+        return None
+    ratios = truth_m[known] / sample.camera.depth_m(hints[known])
+    typical = float(np.median(ratios))
+    return typical if np.mean(_is_near(ratios, typical)) > 0.5 else None
+
+
+def _unit_that_explains(ratio: float, unit: str | None) -> str | None:
+    fitting = (n for n, steps in STEPS_PER_M.items() if _is_near(steps / steps_per_m(unit), ratio))
+    return next(fitting, None)
+
+
+def _is_near(ratio: float | np.ndarray, other: float) -> np.ndarray:
+    return abs(np.log(ratio / other)) < np.log(MAX_FACTOR)
