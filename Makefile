@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal
 READY := .venv/installed
 
-.PHONY: install demo test
+.PHONY: install demo docs test test-slow
 
 install: $(READY)
 
@@ -14,8 +15,15 @@ $(READY): setup.py constraints.txt
 demo: $(READY)
 	$(BIN)/mtdepth demo
 
-test: $(READY)
+docs: $(READY)
+	$(BIN)/mkdocs build --strict --quiet
+
+test: $(READY) docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal
+	$(BIN)/lint-imports --no-cache
+	$(PYTEST) -m "not slow"
+
+test-slow: $(READY)
+	$(PYTEST) -m slow

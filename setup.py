@@ -1,13 +1,19 @@
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+HERE = Path(__file__).parent
+VERSION = re.findall(r'__version__ = "(.*)"', (HERE / "mtdepth/__init__.py").read_text())[0]
 EXTRAS = {
     "onnx": ["onnx>=1.17", "onnxruntime>=1.20", "tf2onnx>=1.17"],
     "litert": ["ai-edge-litert>=2.0"],
     "notebooks": ["ipykernel", "nbclient", "nbformat"],
     "dev": [
         "hypothesis",
+        "import-linter",
+        "mkdocs<2",
+        "mkdocstrings[python]",
         "mypy",
         "pytest",
         "pytest-xdist",
@@ -15,6 +21,7 @@ EXTRAS = {
         "setuptools>=70.1",
         "types-PyYAML",
         "types-requests",
+        "types-tabulate",
         "types-tqdm",
     ],
 }
@@ -23,8 +30,9 @@ EXTRAS["cuda"] = ["tensorflow[and-cuda]>=2.22,<2.23"]
 
 setup(
     name="mtdepth",
+    version=VERSION,
     description="Depth in metres and semantic labels from one image, learned from stereo pairs",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.11",
@@ -42,10 +50,12 @@ setup(
         "pillow>=11",
         "pillow-heif>=1.0",
         "plyfile>=1.1",
+        "pydantic>=2.9",
         "pyyaml>=6",
         "requests>=2.32",
         "safetensors>=0.5",
         "scipy>=1.13",
+        "tabulate>=0.9",
         "tensorboard>=2.22",
         "tensorflow>=2.22,<2.23",
         "tqdm>=4.66",

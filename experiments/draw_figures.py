@@ -16,12 +16,13 @@ from experiments.panels import Panels
 from mtdepth.cli.main import run_script
 from mtdepth.cli.parsing import define_data, define_path
 from mtdepth.data.decoding import decode
+from mtdepth.data.targets.labels import Labels
 from mtdepth.errors import UserError
 from mtdepth.evaluation.frames import Frame
+from mtdepth.gate.outputs import OutputFolder
 from mtdepth.images import find_files
 from mtdepth.inference.model import Model
-from mtdepth.outputs import OutputFolder
-from mtdepth.parallel import evenly
+from mtdepth.io.parallel import evenly
 
 CAPTIONS = {
     "3": "Pseudo-labels (model-labelled)",
@@ -94,7 +95,8 @@ class Drawings:
         dataset.refuse_faults()
         for sample in evenly(dataset.samples, self.flags.count):
             decoded = decode(dataset, sample)
-            yield {"image": decoded.images[0], "labels": dataset.classes.palette[decoded.labels[0]]}
+            labels = Labels(dataset.classes).read(sample, decoded)[0]
+            yield {"image": decoded.images[0], "labels": dataset.classes.palette[labels]}
 
     def figure4(self) -> Iterator[Panels]:
         for frame in self._eigen():

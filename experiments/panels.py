@@ -11,7 +11,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from mtdepth.inference.model import Model, Prediction
-from mtdepth.inference.preview import color_disparity
+from mtdepth.io.colors import color_disparity
 
 NEAREST_M = 2.0
 LARGEST_ERROR = 0.5

@@ -15,8 +15,8 @@ from mtdepth.cli.main import dispatch, run_script
 from mtdepth.cli.parsing import define_path
 from mtdepth.errors import UserError
 from mtdepth.evaluation.evaluate import open_benchmark
-from mtdepth.files import write_json
-from mtdepth.outputs import OutputFolder, inside
+from mtdepth.gate.outputs import OutputFolder
+from mtdepth.io.files import inside, write_json
 
 ARGUMENTS = "[-- TRAIN_FLAG...]"
 
@@ -74,7 +74,7 @@ def main(flags: absl_flags.FlagValues, train_flags: list[str]) -> None:
                 with outputs.write(_score_name(row, seed, table.benchmark, cap)) as partial:
                     write_json(partial, result | {"model": run})
                 at_cap[-1][1].append(result)
-    changes = f" Changed from the paper: {' '.join(train_flags)}." * bool(train_flags)
+    changes = f" Changed from the paper: {' '.join(train_flags)}." if train_flags else ""
     caption = (
         f"Table {flags.table}: trained on {flags.data}, scored on {result['frames']} frames of "
         f"{table.benchmark}, seeds {', '.join(seeds)}.{changes}"

@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
 from mtdepth.evaluation.summary import METRICS
-from mtdepth.outputs import OutputFolder
+from mtdepth.gate.outputs import OutputFolder
 
 FOLDER = Path(__file__).parent
 SUFFIXES = ".csv", ".tex", ".md"
@@ -101,16 +103,11 @@ def write_table(stem: Path, caption: str, metrics: Sequence[str], rows: Sequence
     pairs = [column for name in metrics for column in (name, f"{name}_std")]
     csv.writer(sheet).writerows([[*heads, *pairs, "seeds", "frames"], *records])
 
-    lines = [[*heads, *metrics], *cells]
-    body = " \\\\\n".join(" & ".join(map(_latex, line)) for line in lines)
-    latex = (
-        f"\\begin{{table}}\n\\caption{{{_latex(caption)}}}\n"
-        f"\\begin{{tabular}}{{l{'r' * (len(metrics) + 1)}}}\n{body}\n"
-        "\\end{tabular}\n\\end{table}\n"
-    )
-    lines.insert(1, ["---"] * len(lines[0]))
+    columns = [*heads, *metrics]
+    tabular = tabulate(cells, columns, "latex", disable_numparse=True).replace("±", r"$\pm$")
+    latex = f"\\begin{{table}}\n\\caption{{{_latex(caption)}}}\n{tabular}\n\\end{{table}}\n"
     escaped = "".join(f"\\{c}" if c in "\\`*_<>[]|&" else c for c in caption)
-    markdown = "\n".join([escaped, "", *(f"| {' | '.join(line)} |" for line in lines), ""])
+    markdown = f"{escaped}\n\n{tabulate(cells, columns, 'github', disable_numparse=True)}\n"
     outputs = OutputFolder(stem.parent, "run_table")
     for suffix, text in zip(SUFFIXES, (sheet.getvalue(), latex, markdown), strict=True):
         with outputs.write(stem.name + suffix) as partial:
@@ -119,5 +116,4 @@ def write_table(stem: Path, caption: str, metrics: Sequence[str], rows: Sequence
 
 
 def _latex(text: str) -> str:
-    words = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$"}
-    return "".join(f"\\{c}" if c in "&%$#_{}" else words.get(c, c) for c in text)
+    return "".join(LATEX_ESCAPE_RULES.get(character, character) for character in text)

@@ -19,19 +19,21 @@ os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")
 
 _PUBLIC = {
-    "Camera": "camera",
+    "Camera": "geometry.camera",
     "Recipe": "recipes",
     "UserError": "errors",
     "benchmark_frames": "evaluation.frames",
     "evaluate": "evaluation.evaluate",
-    "export": "inference.export",
+    "export": "exporting.export",
     "get_recipe": "recipes",
     "label": "labelling.label",
     "load": "inference.model",
     "open_dataset": "data.datasets",
-    "read_curves": "runs",
+    "read_curves": "core.runs",
     "read_image": "images",
     "rectify": "rigs.rectify",
+    "register_encoder": "plugins",
+    "register_loss": "plugins",
     "train": "training.train",
 }
 __all__ = list(_PUBLIC)

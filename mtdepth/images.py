@@ -17,10 +17,10 @@ import numpy as np
 import pillow_heif
 from PIL import Image, ImageOps
 
-from mtdepth import limits
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath, atomic
-from mtdepth.pixel_range import LARGEST, PixelRange, levels
+from mtdepth.io import limits
+from mtdepth.io.files import StrPath, atomic
+from mtdepth.io.pixel_range import LARGEST, PixelRange, levels
 
 log = logging.getLogger(__name__)
 
@@ -67,20 +67,12 @@ def _is_new(folder: Path, walked: set[Path]) -> bool:
     return True
 
 
-def check_pixels(width: int, height: int, source: object) -> None:
-    if width * height > limits.IMAGE_PIXELS:
-        raise UserError(
-            f"{source} is {width}x{height}, over the limit of {limits.IMAGE_PIXELS:,} pixels. "
-            "Scale it down."
-        )
-
-
 @contextlib.contextmanager
 def _opened(path: StrPath) -> Iterator[Image.Image]:
     # Pillow, because OpenCV returns half a picture from a cut JPEG and colours from a palette.
     try:
         with Image.open(path) as image:
-            check_pixels(*image.size, path)
+            limits.check_pixels(*image.size, path)
             yield image
     except FileNotFoundError as error:
         raise UserError(f"{path} does not exist. Check the path.") from error

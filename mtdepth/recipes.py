@@ -4,26 +4,32 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-from mtdepth import limits
+import pydantic
+from pydantic.fields import FieldInfo
+
 from mtdepth.errors import UserError
+from mtdepth.io import limits
+from mtdepth.io.validation import first_problem
 
 SIZE_MULTIPLE = 32
 DEFAULT_RECIPE = "fast"
 DEFAULT_NETWORK_PIXELS = 192 * 640
-ENCODERS = ("paper", "resnet18", "resnet50", "dinov2_small", "dinov2_base", "dinov2_large")
 
 
-def _setting(
-    default: Any, text: str, *choices: str, low: float = 0, high: float = 2**31 - 1
-) -> Any:
-    metadata = {"help": text, "choices": choices, "range": (low, high)}
-    return dataclasses.field(default=default, metadata=metadata)
+def _setting(default: Any, text: str) -> Any:
+    return pydantic.Field(default, description=text)
 
 
-@dataclass(frozen=True)
+def _number(default: float, text: str, low: float = 0, high: float = 2**31 - 1) -> Any:
+    return pydantic.Field(default, description=text, ge=low, le=high)
+
+
+@pydantic.dataclasses.dataclass(
+    frozen=True, config=pydantic.ConfigDict(strict=True, extra="forbid")
+)
 class Recipe:
     """The defaults are the paper's. Each field but `name` is also a flag of `mtdepth train`."""
 
@@ -32,57 +38,89 @@ class Recipe:
     # The network
     depth: bool = _setting(True, "Learn depth.")
     semantic: bool = _setting(True, "Learn semantic labels.")
-    height: int = _setting(256, "Network height, a multiple of 32. 0: from the data.")
-    width: int = _setting(512, "Network width, a multiple of 32. 0: from the data.")
-    encoder: str = _setting("paper", "The encoder.", *ENCODERS)
-    decoder: str = _setting("paper", "The decoder.", "paper", "light")
-    channels: float = _setting(1.0, "Multiplies every layer's channels.", low=0.01, high=4)
+    height: int = _number(256, "Network height, a multiple of 32. 0: from the data.")
+    width: int = _number(512, "Network width, a multiple of 32. 0: from the data.")
+    encoder: str = _setting(
+        "paper", "paper, resnet18, resnet50, dinov2_small, _base or _large, or a plugin's."
+    )
+    decoder: Literal["paper", "light"] = _setting("paper", "The decoder.")
+    channels: float = _number(1.0, "Multiplies every layer's channels.", low=0.01, high=4)
     share_decoder: bool = _setting(True, "Paper decoder: the tasks share levels 6 and 5.")
     spp: bool = _setting(True, "Paper decoder: spatial pyramid pooling after the encoder.")
     attention: bool = _setting(True, "Paper decoder: channel attention at each level.")
-    upsampling: str = _setting("bilinear", "Paper decoder: upsampling.", "bilinear", "nearest")
-    token_px: int = _setting(12, "DINOv2: network pixels per token.", low=4, high=32)
-    frozen_blocks: int = _setting(0, "DINOv2: how many of the first blocks do not train.")
-    max_disparity: float = _setting(0.3, "As a fraction of width. 0: from the data.", high=1)
-    start_disparity: float = _setting(0.15, "Where the heads start. 0: from the data.", high=1)
+    upsampling: Literal["bilinear", "nearest"] = _setting("bilinear", "Paper decoder: upsampling.")
+    token_px: int = _number(12, "DINOv2: network pixels per token.", low=4, high=32)
+    frozen_blocks: int = _number(0, "DINOv2: how many of the first blocks do not train.")
+    max_disparity: float = _number(0.3, "As a fraction of width. 0: from the data.", high=1)
+    start_disparity: float = _number(0.15, "Where the heads start. 0: from the data.", high=1)
+    reference_camera: bool = _setting(
+        False, "Predict inverse depth for the commonest rig, so that all rigs agree."
+    )
 
     # The losses
-    image_weight: float = _setting(1.0, "Weight of the image loss.")
-    left_right_weight: float = _setting(1.0, "Weight of left-right consistency (paper decoder).")
-    smoothness_weight: float = _setting(0.1, "Weight of edge-aware smoothness.")
-    semantic_weight: float = _setting(0.1, "Weight of the cross-entropy.")
-    class_balance: float = _setting(0.0, "0: pixels weigh alike. 1: classes do.", high=1)
-    cross_task: str = _setting("paper", "The loss that ties the tasks.", "paper", "ramirez", "none")
-    cross_task_weight: float = _setting(1.0, "Weight of the cross-task loss.")
-    cross_task_start: int = _setting(
+    image_weight: float = _number(1.0, "Weight of the image loss.")
+    left_right_weight: float = _number(1.0, "Weight of left-right consistency (paper decoder).")
+    smoothness_weight: float = _number(0.1, "Weight of edge-aware smoothness.")
+    semantic_weight: float = _number(0.1, "Weight of the cross-entropy.")
+    class_balance: float = _number(0.0, "0: pixels weigh alike. 1: classes do.", high=1)
+    cross_task: Literal["paper", "ramirez", "none"] = _setting(
+        "paper", "The loss that ties the tasks."
+    )
+    cross_task_weight: float = _number(1.0, "Weight of the cross-task loss.")
+    cross_task_start: int = _number(
         -1, "Its first step. -1: when the semantic loss stops improving, or half way.", low=-1
     )
-    hint_weight: float = _setting(0.0, "Weight of the stereo-matching hints.")
-    sky_weight: float = _setting(0.0, "Weight of the pull of sky pixels toward infinity.")
+    hint_weight: float = _number(0.0, "Weight of the stereo-matching hints.")
+    sky_weight: float = _number(0.0, "Weight of the pull of sky pixels toward infinity.")
+    extra_losses: tuple[tuple[str, float], ...] = _setting((), "Plugins' terms: NAME:WEIGHT,...")
 
     # The augmentation
     flip: bool = _setting(True, "Mirror and swap the views, half the time.")
-    color_jitter: float = _setting(1.0, "Strength of the colour changes; 1 is the paper's.", high=2)
+    color_jitter: float = _number(1.0, "Strength of the colour changes; 1 is the paper's.", high=2)
 
     # The optimisation
-    batch_size: int = _setting(8, "Pairs a step, over all devices.", low=1, high=4096)
-    epochs: int = _setting(50, "Length of the run, in passes over the data.", low=1)
-    steps: int = _setting(0, "Length of the run, in steps. 0: from the epochs.")
-    schedule: str = _setting("halving", "The learning-rate schedule.", "halving", "one_cycle")
-    learning_rate: float = _setting(1e-4, "Peak learning rate.", low=1e-12)
-    encoder_rate_factor: float = _setting(1.0, "The encoder's rate, over the learning rate.")
+    batch_size: int = _number(8, "Pairs a step, over all devices.", low=1, high=4096)
+    epochs: int = _number(50, "Length of the run, in passes over the data.", low=1)
+    steps: int = _number(0, "Length of the run, in steps. 0: from the epochs.")
+    schedule: Literal["halving", "one_cycle"] = _setting("halving", "The learning-rate schedule.")
+    learning_rate: float = _number(1e-4, "Peak learning rate.", low=1e-12)
+    encoder_rate_factor: float = _number(1.0, "The encoder's rate, over the learning rate.")
     muon: bool = _setting(False, "Update the decoder's hidden kernels by Muon, not by Adam.")
-    beta_2: float = _setting(0.999, "Adam's second moment's decay.", high=0.99999)
-    weight_decay: float = _setting(0.0, "Decoupled weight decay of kernels.", high=1)
-    average_share: float = _setting(
+    beta_2: float = _number(0.999, "Adam's second moment's decay.", high=0.99999)
+    weight_decay: float = _number(0.0, "Decoupled weight decay of kernels.", high=1)
+    average_share: float = _number(
         0.0, "The model is the mean of the weights over this last share of the run.", high=1
     )
-    val_share: float = _setting(0.0, "Share of pairs held out, without --val_list.", high=0.5)
-    seed: int = _setting(0, "Seeds the first weights, the data order and the augmentation.")
+    val_share: float = _number(0.0, "Share of pairs held out, without --val_list.", high=0.5)
+    seed: int = _number(0, "Seeds the first weights, the data order and the augmentation.")
+
+    @pydantic.model_validator(mode="wrap")
+    @classmethod
+    def _as_user_error(cls, values: Any, validate: Callable[[Any], Recipe]) -> Recipe:
+        try:
+            return validate(values)
+        except pydantic.ValidationError as error:
+            name, problem = first_problem(error)
+            raise UserError(f"--{name} {problem}. See mtdepth train --help.") from error
+
+    @pydantic.field_validator("extra_losses", mode="before")
+    @classmethod
+    def _as_pairs(cls, given: Any) -> tuple[tuple[str, float], ...]:
+        """From the flag's text, a list of its parts, a dictionary, or pairs."""
+        if isinstance(given, str):
+            given = filter(None, given.split(","))
+        elif isinstance(given, Mapping):
+            given = given.items()
+        try:
+            parts = [term.split(":") if isinstance(term, str) else term for term in given]
+            pairs = tuple((name.strip(), float(weight)) for name, weight in parts)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError("should be NAME:WEIGHT, such as my_term:0.1") from error
+        if len(dict(pairs)) < len(pairs) or not all(math.isfinite(x) for _, x in pairs):
+            raise ValueError("should give each name once, with a finite weight")
+        return pairs
 
     def __post_init__(self) -> None:
-        for field in settings():
-            _check(field, getattr(self, field.name))
         if not (self.depth or self.semantic):
             raise UserError("--nodepth and --nosemantic leave nothing to learn. Drop one of them.")
         for name, size in ("height", self.height), ("width", self.width):
@@ -133,27 +171,14 @@ class Recipe:
         )
 
 
-def settings() -> list[dataclasses.Field[Any]]:
+def settings() -> dict[str, FieldInfo]:
     """The fields that users set."""
-    return [field for field in dataclasses.fields(Recipe) if field.metadata]
+    fields = Recipe.__pydantic_fields__  # type: ignore[attr-defined]
+    return {name: field for name, field in fields.items() if field.description}
 
 
 def _nearest_size(pixels: float) -> int:
     return max(1, round(pixels / SIZE_MULTIPLE)) * SIZE_MULTIPLE
-
-
-def _check(field: dataclasses.Field[Any], value: Any) -> None:
-    low, high = field.metadata["range"]
-    if choices := field.metadata["choices"]:
-        valid, expected = value in choices, f"one of {', '.join(choices)}"
-    elif field.type == "bool":
-        valid, expected = isinstance(value, bool), "true or false"
-    else:
-        whole = field.type == "int"
-        valid = isinstance(value, int if whole else (int, float)) and low <= value <= high
-        expected = f"a {'whole ' * whole}number from {low:g} to {high:g}"
-    if not valid:
-        raise UserError(f"--{field.name} must be {expected}, and is {value!r}.")
 
 
 PAPER = Recipe()
@@ -165,6 +190,7 @@ FAST = PAPER.replace(
     decoder="light",
     max_disparity=0.0,
     start_disparity=0.0,
+    reference_camera=True,
     left_right_weight=0.0,
     smoothness_weight=0.0,
     class_balance=0.5,

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from mtdepth.cli.main import main
-from mtdepth.data.synthetic import write_street
+from mtdepth.demo.street import write_street
 from tests import layouts
 from tests.support import CAMERA, TINY
 

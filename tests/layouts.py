@@ -5,9 +5,9 @@ import json
 
 import numpy as np
 
-from mtdepth.camera import Camera
-from mtdepth.classes import CITYSCAPES_LABEL_IDS
-from mtdepth.data.synthetic import CLASSES, Street
+from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
+from mtdepth.demo.street import CLASSES, Street
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import encode_depth, resize_bilinear, resize_nearest, write_image
 
 DAYS = {

@@ -7,10 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth import tensorfile
-from mtdepth.camera import Camera
+from mtdepth.core.runs import RunFolder
+from mtdepth.data.frames import stereo_geometry
+from mtdepth.data.store import Store
+from mtdepth.data.targets import targets_for
+from mtdepth.geometry.camera import Camera
+from mtdepth.io import tensorfile
 from mtdepth.recipes import get_recipe
-from mtdepth.runs import RunFolder
 
 ROOT = Path(__file__).parents[1]
 MTDEPTH = [sys.executable, "-m", "mtdepth"]
@@ -26,14 +29,19 @@ def tiny(name="paper", **changes):
 
 
 def random_batch(recipe, classes=5, seed=0):
-    random, shape = np.random.default_rng(seed), (recipe.batch_size, 2, recipe.height, recipe.width)
-    coarse = random.integers(0, classes, (*shape[:2], shape[2] // 8, shape[3] // 8, 1), np.uint8)
-    return {
-        "images": random.integers(0, 256, (*shape, 3), np.uint8),
-        "labels": coarse.repeat(8, 2).repeat(8, 3),
-        "hints": random.uniform(-0.02, 0.1, (*shape, 1)).clip(0).astype(np.float16),
-        "draws": random.random((recipe.batch_size, 7), np.float32),
-    }
+    random, shape = np.random.default_rng(seed), (recipe.batch_size, recipe.height, recipe.width)
+    geometry = stereo_geometry(CAMERA.resized(recipe.width, recipe.height))
+    batch = {name: np.stack([x] * recipe.batch_size) for name, x in geometry.items()}
+    for frame in "left", "right":
+        coarse = random.integers(0, classes, (shape[0], shape[1] // 8, shape[2] // 8, 1), np.uint8)
+        batch[frame] = random.integers(0, 256, (*shape, 3), np.uint8)
+        batch[f"{frame}.labels"] = coarse.repeat(8, 1).repeat(8, 2)
+        batch[f"{frame}.hints"] = random.uniform(-0.02, 0.1, (*shape, 1)).clip(0).astype(np.float16)
+    return batch | {"draws": random.random((recipe.batch_size, 7), np.float32)}
+
+
+def store_of(dataset, height, width, hint_range=0):
+    return Store(dataset, height, width, targets_for(dataset, hint_range))
 
 
 def probe(index, height=192, width=640):

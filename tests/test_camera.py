@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtdepth.camera import Camera
-from mtdepth.classes import ClassTable
+from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
-from mtdepth.files import parse_json
+from mtdepth.geometry.camera import Camera
+from mtdepth.io.files import parse_json
 
 VALUES = {
     "width": 640,

@@ -97,7 +97,7 @@ def test_lists_add_up_and_the_command_line_overrides_a_flag_file_on_either_side(
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_leaves_nothing_half_written(tmp_path, number):
     code = (
-        "import signal, sys, mtdepth.demo as demo, mtdepth.cli.main as cli\n"
+        "import signal, sys, mtdepth.demo.tour as demo, mtdepth.cli.main as cli\n"
         "def render(folder, seeds):\n"
         "    folder.mkdir()\n"
         f"    signal.raise_signal({int(number)})\n"

@@ -19,18 +19,20 @@ import numpy as np
 import pytest
 from plyfile import PlyData
 
-from mtdepth.camera import Camera
-from mtdepth.classes import CITYSCAPES_LABEL_IDS
+import mtdepth
+from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
 from mtdepth.data.published import PUBLISHED
-from mtdepth.data.synthetic import Street
+from mtdepth.demo.street import Street
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import read_depth, read_image, write_image
-from mtdepth.video import video_writer
+from mtdepth.io.video import video_writer
 from tests import layouts
 from tests.data.mirror import serve
 from tests.flags import last_wins
 from tests.support import ROOT, SIZE, TINY, read
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES["ablations"] = ROOT / "experiments/ablations.md"
 BRIEF = ["--steps=2"]
 
 
@@ -134,7 +136,7 @@ def reader(cli, mirror, kitti, cityscapes, tmp_path, monkeypatch):
                 archive.write(path, path.relative_to(kitti))
         mirror.files[address] = buffer.getvalue()
     teacher = layouts.segformer(tmp_path / "hub", CITYSCAPES_LABEL_IDS.names)
-    monkeypatch.setattr("mtdepth.hub.fetch", lambda name, part, fix: teacher / part)
+    monkeypatch.setattr("mtdepth.io.hub.fetch", lambda name, part, fix: teacher / part)
     return Reader(cli, monkeypatch)
 
 
@@ -160,8 +162,10 @@ def test_reproducing_trains_and_scores_every_row_and_draws_every_figure(
     assert all(read_image(f"figures/figure{number}.png").std() > 10 for number in range(3, 10))
 
 
-def test_the_readme_demo_learns_and_the_notebooks_run_on_it(reader):
+def test_the_readme_demo_learns_and_the_tutorial_and_notebooks_run_on_it(reader):
     reader.follow("README", demo=["--steps=150"])
+    reader.follow("tutorial", demo=["--steps=150"])
+    assert Path("first.onnx").exists() and Path("results/001000.ply").exists()
     result = read("demo/demo.json")
     assert result["abs_rel"] < result["constant_abs_rel"] / 2 and result["miou"] > 0.4
     assert read_image("demo/demo.png").shape == (3 * 128, 4 * 384, 3)
@@ -189,6 +193,32 @@ def test_the_training_page_extends_a_run(reader, street):
     steps = iter(["--steps=2", "--steps=3"])
     reader.follow("training", train=lambda arguments: [*TINY, next(steps)])
     assert read("runs/rig/status.json")["resumed_from"] == 2
+
+
+def test_the_extension_guide(reader, street, monkeypatch):
+    for table in "ENCODERS", "LOSSES":
+        monkeypatch.setattr(f"mtdepth.plugins.{table}", {})
+    Path("rig").symlink_to(street)
+    Path("experiments").symlink_to(ROOT / "experiments")
+    reader.names["__name__"] = "__main__"
+    reader.follow("extending")
+    assert len(list(Path("results").glob("*.depth.png"))) == 12
+    assert set(read("runs/small/recipe.json")["plugins"]) == {"encoder small_net", "loss gentle"}
+
+
+@pytest.mark.usefixtures("eager")
+def test_the_ablations_page(reader, street):
+    Path("rig").symlink_to(street)
+    Path("held_out.txt").write_text("left/000000.png\nleft/000001.png")
+    reader.follow("ablations", ablate=["--", *TINY, "--steps=1"])
+    table = re.findall(r"^\| (\w+) +\| +(\d+\.\d+)", reader.cli.capfd.readouterr().out, re.M)
+    assert len(table) == 8 and len({error for _, error in table}) > 1
+    assert len(read("runs/ablations/hints/seed0/frames.json")["samples"]) == 10
+
+
+def test_the_api_reference_has_every_public_name():
+    documented = re.findall(r"^::: .*\.(\w+)$", PAGES["api"].read_text(), re.M)
+    assert set(mtdepth.__all__) <= set(documented)
 
 
 def test_the_evaluation_and_inference_pages(reader, run, kitti, unseen):

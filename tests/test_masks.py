@@ -8,12 +8,11 @@ import pytest
 import tensorflow as tf
 
 import mtdepth
-from mtdepth import masks
 from mtdepth.data.augment import augment
-from mtdepth.data.store import Store
+from mtdepth.geometry import masks
 from mtdepth.images import read_depth, read_image, resize_nearest, write_image
 from mtdepth.losses.objective import loss_terms
-from tests.support import TINY, random_batch, tiny
+from tests.support import TINY, random_batch, store_of, tiny
 
 ROWS, COLUMNS = np.mgrid[:96, :288]
 OVAL = ((COLUMNS - 144) / 156) ** 2 + ((ROWS - 48) / 54) ** 2 < 1
@@ -49,9 +48,12 @@ def test_hidden_pixels_change_no_loss_and_get_no_gradient(name):
     recipe, random = tiny(name), np.random.default_rng(0)
     batch = random_batch(recipe)
     batch["draws"][:, 0] = 0, 1  # one pair is mirrored
-    shown = np.ones_like(batch["labels"], bool)
-    shown[:, 0, 40:, :24] = shown[:, 1, 16:, 48:] = False
-    batch["labels"][~shown], batch["hints"][~shown], batch["masks"] = 255, 0, shown
+    repainted = dict(batch)
+    for frame, hidden in ("left", np.s_[:, 40:, :24]), ("right", np.s_[:, 16:, 48:]):
+        shown = np.ones_like(batch[f"{frame}.labels"], bool)
+        shown[hidden], batch[f"{frame}.labels"][hidden], batch[f"{frame}.hints"][hidden] = 0, 255, 0
+        batch[f"{frame}.mask"] = repainted[f"{frame}.mask"] = shown
+        repainted[frame] = np.where(shown, batch[frame], 255 - batch[frame])
     scales, views = (4, 2) if name == "paper" else (1, 1)
     outputs = {
         f"disparity_{s}": random.uniform(0.01, 0.2, (2, 64 >> s, 64 >> s, views))
@@ -62,14 +64,13 @@ def test_hidden_pixels_change_no_loss_and_get_no_gradient(name):
     targets = augment(batch, recipe)
     with tf.GradientTape() as tape:
         tape.watch(outputs)
-        terms = loss_terms(outputs, targets, recipe, sky=4)
+        terms = loss_terms(outputs, targets, recipe)
     gradients = tape.gradient(terms, outputs)
-    hidden = targets["left_mask"].numpy()[..., 0] == 0
+    hidden = targets["left.mask"].numpy()[..., 0] == 0
     for key in "disparity_0", "logits":
         size = abs(gradients[key].numpy()[..., 0])
         assert not size[hidden].any() and np.mean(size[~hidden] > 0) > 0.8
-    repainted = batch | {"images": np.where(shown, batch["images"], 255 - batch["images"])}
-    others = loss_terms(outputs, augment(repainted, recipe), recipe, sky=4)
+    others = loss_terms(outputs, augment(repainted, recipe), recipe)
     assert {key: float(x) for key, x in others.items()} == pytest.approx(
         {key: float(x) for key, x in terms.items()}, rel=1e-6
     )
@@ -79,11 +80,13 @@ def test_one_bordered_pair_loses_its_hints_and_labels_there_and_no_other_does(ow
     for side in "left", "right":
         path = own_street / side / "000000.png"
         write_image(path, np.where(OVAL[..., None], read_image(path), 0))
-    store = Store(mtdepth.open_dataset(own_street), 96, 288, 0.3)
+    store = store_of(mtdepth.open_dataset(own_street), 96, 288, 0.3)
     bordered, plain = (store.arrays(record) for record in store.records[:2])
-    assert not bordered["hints"][:, ~OVAL].any() and (bordered["labels"][:, ~OVAL] == 255).all()
-    assert np.mean(bordered["hints"][:, OVAL] > 0) > 0.5
-    assert plain["masks"].all() and store.mask() is None
+    for frame in "left", "right":
+        hints, labels = bordered[f"{frame}.hints"], bordered[f"{frame}.labels"]
+        assert not hints[~OVAL].any() and (labels[~OVAL] == 255).all()
+        assert np.mean(hints[OVAL] > 0) > 0.5 and plain[f"{frame}.mask"].all()
+    assert store.mask() is None
 
 
 def test_any_model_gives_a_border_no_depth_and_no_points(cli, run, own_street, tmp_path):

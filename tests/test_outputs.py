@@ -14,15 +14,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import mtdepth
-from mtdepth import demo
-from mtdepth.data import cache
+from mtdepth.demo import tour as demo
 from mtdepth.errors import UserError
-from mtdepth.files import atomic, write_json
+from mtdepth.gate.outputs import OutputFolder, check_new
+from mtdepth.gate.ownership import LEDGER
 from mtdepth.images import read_image, write_image
 from mtdepth.inference.predict import predict_files
+from mtdepth.io import cache
+from mtdepth.io.files import atomic, write_json
 from mtdepth.labelling.teachers import open_teacher
-from mtdepth.outputs import OutputFolder, check_new
-from mtdepth.ownership import LEDGER
 from tests.support import ROOT, TINY, edit, python, read
 
 ONNX = ROOT / "tests/fixtures/format1/model.onnx"
@@ -162,7 +162,7 @@ def test_an_earlier_result_that_is_now_an_input_is_not_replaced(cli, home):
     assert "is an input" in cli.refused(*PREDICT.split(), "photos/a.png", "b.jpg", out="out")
 
 
-@pytest.mark.parametrize("step", ["mtdepth.ownership.Ledger.add", "pathlib.Path.replace"])
+@pytest.mark.parametrize("step", ["mtdepth.gate.ownership.Ledger.add", "pathlib.Path.replace"])
 def test_a_kill_in_the_middle_of_a_write_blocks_nothing(tmp_path, step):
     def write(text):
         with OutputFolder(tmp_path, "test").write("a.txt") as partial:
@@ -170,9 +170,9 @@ def test_a_kill_in_the_middle_of_a_write_blocks_nothing(tmp_path, step):
 
     write("first")
     python(
-        "import os, pathlib, mtdepth.outputs\n"
+        "import os, pathlib, mtdepth.gate.outputs\n"
         f"{step} = lambda *_: os._exit(0)\n"
-        "with mtdepth.outputs.OutputFolder('.', 'test').write('a.txt') as partial:\n"
+        "with mtdepth.gate.outputs.OutputFolder('.', 'test').write('a.txt') as partial:\n"
         "    partial.write_text('second')",
         cwd=tmp_path,
     )
@@ -242,10 +242,10 @@ def test_the_cache_evicts_only_its_own_entries(tmp_path, monkeypatch):
 def test_cache_keys_change_with_the_code_and_not_with_its_place(tmp_path):
     shutil.copytree(ROOT / "mtdepth", tmp_path / "a/mtdepth")
     shutil.copytree(tmp_path / "a", tmp_path / "b")
-    code = "from mtdepth.data.cache import cache_key; print(cache_key('hints'))"
+    code = "from mtdepth.io.cache import cache_key; print(cache_key('hints'))"
     key = python(code, cwd=tmp_path / "a")
     assert python(code, cwd=tmp_path / "b") == key
-    with (tmp_path / "b/mtdepth/data/hints.py").open("a") as file:
+    with (tmp_path / "b/mtdepth/data/targets/hints.py").open("a") as file:
         file.write("BLOCK_PX = 7\n")
     assert python(code, cwd=tmp_path / "b") != key
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import mtdepth
 from mtdepth.images import read_depth, read_image
-from mtdepth.pixel_range import PixelRange
+from mtdepth.io.pixel_range import PixelRange
 from tests.support import TINY, edit
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 20, 3), np.uint8)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mtdepth.errors import UserError
-from mtdepth.video import Video, video_writer
+from mtdepth.io.video import Video, video_writer
 
 TEXTURE = cv2.resize(np.random.default_rng(0).integers(0, 255, (16, 80, 3), np.uint8), (400, 80))
 FRAMES = [np.ascontiguousarray(TEXTURE[:, 3 * i : 3 * i + 128]) for i in range(60)]
@@ -143,5 +143,5 @@ def test_a_full_disk_is_an_error_and_leaves_nothing(tmp_path, missing_bytes):
 
 
 def test_importing_does_not_load_ffmpeg():
-    code = "import sys, mtdepth.video; sys.exit('av' in sys.modules)"
+    code = "import sys, mtdepth.io.video; sys.exit('av' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

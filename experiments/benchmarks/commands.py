@@ -9,9 +9,10 @@ import numpy as np
 import mtdepth
 from experiments.benchmarks.workspace import Workspace, command, copies, median_s
 from mtdepth.data.store import Store
+from mtdepth.data.targets import targets_for
 from mtdepth.images import resize_bilinear, write_image
 from mtdepth.inference.predict import predict_files
-from mtdepth.video import video_writer
+from mtdepth.io.video import video_writer
 
 
 def _timed(what: str, *arguments: object) -> str:
@@ -34,7 +35,7 @@ def preparing(space: Workspace) -> Iterator[str]:
         f"`label`, {pairs}, `fast` as ONNX", "label", data, teacher, f"--out={space.fresh()}"
     )
     dataset = mtdepth.open_dataset(stereo)
-    seconds = median_s(lambda: Store(dataset, 192, 640, 0.16), 1)
+    seconds = median_s(lambda: Store(dataset, 192, 640, targets_for(dataset, 0.16)), 1)
     yield f"| Decoding and hints, {pairs}, from Python | {seconds:.1f} s | | |"
     space.empty_cache()
     for when in "cold", "warm":

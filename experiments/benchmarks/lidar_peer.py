@@ -8,9 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mtdepth.camera import Camera
-from mtdepth.evaluation.benchmarks import CROPS
-from mtdepth.evaluation.metrics import depth_metrics
+from mtdepth.data.benchmark import CROPS
+from mtdepth.geometry.camera import Camera
+from mtdepth.metrics import depth_metrics
 
 
 def depth_map(scan: Path, projection: np.ndarray, width: int, height: int) -> np.ndarray:

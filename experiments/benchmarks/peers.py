@@ -15,11 +15,11 @@ import mtdepth
 from experiments.benchmarks import lidar_peer
 from experiments.benchmarks.workspace import Workspace, command, copies, median_s
 from mtdepth.cli.main import COMMANDS
-from mtdepth.data import kitti
+from mtdepth.core.runtime import import_tensorflow
+from mtdepth.data.layouts import kitti
 from mtdepth.data.store import Store
-from mtdepth.evaluation.lidar import lidar_projection
+from mtdepth.data.targets import targets_for
 from mtdepth.images import to_network_size
-from mtdepth.runtime import import_tensorflow
 from mtdepth.training import cluster
 
 ROUNDS = 2  # ours and the peer take turns, so that a busy moment does not decide the ratio
@@ -64,7 +64,8 @@ def pipeline(space: Workspace) -> Iterator[str]:
 
     from mtdepth.data.batches import Batches
 
-    store, steps = Store(mtdepth.open_dataset(space.stereo), 256, 512, 0), space.count(300)
+    dataset, steps = mtdepth.open_dataset(space.stereo), space.count(300)
+    store = Store(dataset, 256, 512, targets_for(dataset))
     stream = Batches(store, store.records, 8, 0).stream(0, steps + 1, tf.distribute.get_strategy())
     next(stream)
     ours_ms = 1e3 * median_s(lambda: sum(1 for _ in stream), 1) / (8 * steps)
@@ -121,7 +122,7 @@ def scoring(space: Workspace) -> Iterator[str]:
     np.save(root / "maps.npy", maps)
 
     start = time.perf_counter()
-    projection, camera = lidar_projection(day), kitti.read_camera(day)
+    projection, camera = kitti.lidar_projection(day), kitti.read_camera(day)
     for file, disparity in zip(files, maps, strict=True):
         lidar_peer.abs_rel(file, projection, camera, disparity)
     peer_s = time.perf_counter() - start

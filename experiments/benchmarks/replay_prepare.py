@@ -14,15 +14,16 @@ import numpy as np
 from absl import flags as absl_flags
 
 from experiments.benchmarks.replay_run import CHECKED_STEPS, drawn
-from mtdepth.classes import CITYSCAPES_LABEL_IDS
 from mtdepth.cli.main import run_script
 from mtdepth.cli.parsing import define_path
-from mtdepth.data import synthetic
+from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
+from mtdepth.core.runtime import import_tensorflow
 from mtdepth.data.datasets import open_dataset
 from mtdepth.data.store import Store
-from mtdepth.files import atomic, require_new
+from mtdepth.data.targets import targets_for
+from mtdepth.demo import street
+from mtdepth.io.files import atomic, require_new
 from mtdepth.recipes import Recipe, get_recipe
-from mtdepth.runtime import import_tensorflow
 
 SIZES = {"paper": (256, 512), "fast": (192, 640), "best": (192, 640)}
 STORED_VALUES = 4096  # a larger variable is drawn again from its seed, to keep the files small
@@ -100,11 +101,16 @@ def write_program(recipe: Recipe, precision: str, path: Path) -> None:
 
 
 def _step(recipe: Recipe, precision: str, xla: bool) -> Any:
+    from mtdepth.layers.forms import Form
     from mtdepth.models.network import build_network
     from mtdepth.training.step import TrainStep
 
     network = build_network(recipe, len(CITYSCAPES_LABEL_IDS), precision)
-    return TrainStep(network, recipe, xla=xla, sky=synthetic.SKY)
+    baseline_m = street.CAMERA.baseline_m if recipe.reference_camera else None
+    form = Form.PLAIN if xla else Form.CPU_TRAINING
+    return TrainStep(
+        network, recipe, xla=xla, form=form, sky=street.SKY, reference_baseline_m=baseline_m
+    )
 
 
 def _batch(recipe: Recipe) -> dict[str, np.ndarray]:
@@ -112,9 +118,9 @@ def _batch(recipe: Recipe) -> dict[str, np.ndarray]:
     from mtdepth.data.batches import Batches
 
     with tempfile.TemporaryDirectory() as folder:
-        dataset = open_dataset(synthetic.write_street(Path(folder), range(recipe.batch_size)))
+        dataset = open_dataset(street.write_street(Path(folder), range(recipe.batch_size)))
         hint_range = recipe.max_disparity if recipe.hint_weight else 0
-        store = Store(dataset, recipe.height, recipe.width, hint_range)
+        store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range))
         return Batches(store, store.records, recipe.batch_size, recipe.seed).batch(0)
 
 

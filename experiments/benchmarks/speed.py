@@ -18,7 +18,7 @@ from experiments.benchmarks.workspace import Workspace, output_of
 from mtdepth.cli.main import run_script
 from mtdepth.cli.parsing import define_path
 from mtdepth.errors import UserError
-from mtdepth.parallel import CORES
+from mtdepth.io.parallel import CORES
 
 WITH_TORCH = [peers.step, peers.pipeline, peers.inference]
 OTHERS = [peers.startup, peers.scoring, commands.preparing, commands.predicting, commands.scaling]

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtdepth.classes import CITYSCAPES_LABEL_IDS
-from mtdepth.data import kitti
+from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
+from mtdepth.data.layouts import kitti
 from mtdepth.errors import UserError
 from mtdepth.images import read_image, write_image
 

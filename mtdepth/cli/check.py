@@ -20,10 +20,10 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def main(flags: absl_flags.FlagValues) -> None:
+    from mtdepth.data.checks.report import check
     from mtdepth.data.datasets import open_dataset
-    from mtdepth.data.report import check
+    from mtdepth.gate.outputs import Inputs, OutputFile
     from mtdepth.images import write_image
-    from mtdepth.outputs import Inputs, OutputFile
 
     if flags.out and flags.out.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise UserError(f"--out is {flags.out}. Give a file name that ends in .jpg or .png.")

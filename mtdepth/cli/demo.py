@@ -16,7 +16,7 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def main(flags: absl_flags.FlagValues) -> None:
-    from mtdepth.demo import demo
+    from mtdepth.demo.tour import demo
     from mtdepth.evaluation.summary import summary
 
     out = flags.out or Path("demo")

@@ -37,8 +37,8 @@ def define(flags: absl_flags.FlagValues) -> None:
 
 
 def main(flags: absl_flags.FlagValues, arguments: list[str]) -> None:
-    from mtdepth.data.download import download_kitti
-    from mtdepth.data.published import download_lists
+    from mtdepth.download.kitti import download_kitti
+    from mtdepth.download.lists import download_lists
 
     # An unset shell variable must not turn a few drives into all of them.
     if flags.drives == []:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_data, define_path, keywords
+from mtdepth.cli.parsing import define_data, define_path, define_plugin, keywords
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -21,6 +21,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("allow_overlap", False, "Score frames that the model trained on.", flags)
     define_path(flags, "json", "Write the result, with its settings, to this file.")
     define_path(flags, "save_predictions", "Write the model's disparities to this .npy.")
+    define_plugin(flags)
 
 
 def main(flags: absl_flags.FlagValues) -> None:

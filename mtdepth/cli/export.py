@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_frame_kind, define_path, frame_kind
+from mtdepth.cli.parsing import define_frame_kind, define_path, define_plugin, frame_kind
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    define_path(flags, "model", "A run folder or a SavedModel.", required=True)
-    text = "saved_model, onnx or litert. By default as --out's suffix says, or else saved_model."
+    define_path(flags, "model", "A run folder, a SavedModel or a weights file.", required=True)
+    text = "saved_model, onnx, litert or weights. By default as --out's suffix says."
     absl_flags.DEFINE_string("format", None, text, flags)
     define_path(flags, "out", "A new file, or for saved_model a new folder.", required=True)
     absl_flags.DEFINE_bool("float16", False, "Store weights as float16 (onnx, litert).", flags)
     define_frame_kind(flags)
+    define_plugin(flags)
 
 
 def main(flags: absl_flags.FlagValues) -> None:
-    from mtdepth.inference.export import export
+    from mtdepth.exporting.export import export
 
     difference = export(
         flags.model, flags.out, flags.format, unrectified=frame_kind(flags), float16=flags.float16

@@ -29,7 +29,7 @@ COMMANDS = {
     "train": "train a model, or resume its run",
     "evaluate": "score a model or saved predictions on a benchmark",
     "predict": "write depth, labels, previews and point clouds for images and videos",
-    "export": "write a SavedModel, an ONNX file or a LiteRT file",
+    "export": "write a SavedModel, or an ONNX, LiteRT or weights file",
 }
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
@@ -73,6 +73,8 @@ def _execute(command: ModuleType, argv: Sequence[str], program: str) -> None:
         print(parsing.describe(flags))
         return
     arguments = parsing.parse(flags, argv, program)
+    if "plugin" in flags and flags.plugin:
+        _import_plugins(flags.plugin)
     if positional:
         command.main(flags, arguments)
     elif arguments:
@@ -82,6 +84,14 @@ def _execute(command: ModuleType, argv: Sequence[str], program: str) -> None:
         )
     else:
         command.main(flags)
+
+
+def _import_plugins(paths: list[str]) -> None:
+    from mtdepth.core.runtime import import_tensorflow
+    from mtdepth.plugins import import_plugins
+
+    import_tensorflow()  # quietly, before a plugin does
+    import_plugins(paths)
 
 
 def _reported(action: Callable[[], None]) -> int:

@@ -12,7 +12,7 @@ from absl import flags as absl_flags
 
 from mtdepth.cli import repeats
 from mtdepth.errors import UserError
-from mtdepth.files import read_text
+from mtdepth.io.files import read_text
 
 HELP = frozenset({"--help", "-h", "--helpfull"})
 
@@ -35,6 +35,12 @@ def define_data(flags: absl_flags.FlagValues, required: bool = True) -> None:
     define_path(flags, "data", text, required)
     text = "A list file, or a published list's name such as eigen_train."
     absl_flags.DEFINE_string("list", None, text, flags)
+
+
+def define_plugin(flags: absl_flags.FlagValues) -> None:
+    """`cli.main` runs these files before the command."""
+    text = "Python files that register encoders and losses. See docs/extending.md."
+    absl_flags.DEFINE_list("plugin", None, text, flags)
 
 
 def define_frame_kind(flags: absl_flags.FlagValues) -> None:
@@ -72,6 +78,7 @@ def parse(flags: absl_flags.FlagValues, argv: Sequence[str], program: str) -> li
 def keywords(flags: absl_flags.FlagValues) -> dict[str, Any]:
     """The flags that have a value, under the library's names for them."""
     values = {name: value for name, value in flags.flag_values_dict().items() if value is not None}
+    values.pop("plugin", None)
     return {"list_name" if name == "list" else name: value for name, value in values.items()}
 
 
@@ -84,7 +91,8 @@ def describe(flags: absl_flags.FlagValues) -> str:
         text = textwrap.fill(
             flag.help + default, 96, initial_indent=" " * 6, subsequent_indent=" " * 6
         )
-        blocks.append(f"  --{'[no]' * flag.boolean}{name}\n{text}")
+        spelling = f"[no]{name}" if flag.boolean else name
+        blocks.append(f"  --{spelling}\n{text}")
     return "\n".join([*blocks, "  --flagfile\n      Read more flags from a file, one a line."])
 
 
@@ -106,6 +114,8 @@ def _gather(
             others += [argument, *remaining]
             break
         name, value = _name_and_value(flags, argument, remaining)
+        if name == "plugin" and value and files:  # it is code, so it goes with its flag file
+            value = ",".join(str(files[-1].parent / Path(x).expanduser()) for x in value.split(","))
         if value is None:
             others.append(argument)
         elif name == "flagfile":

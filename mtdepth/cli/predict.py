@@ -6,7 +6,7 @@ from pathlib import Path
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_frame_kind, define_path, frame_kind
+from mtdepth.cli.parsing import define_frame_kind, define_path, define_plugin, frame_kind
 from mtdepth.errors import UserError
 
 ARGUMENTS = "INPUT..."
@@ -24,6 +24,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     text = "CX,CY in the image's pixels. By default the training camera's, or the image's centre."
     absl_flags.DEFINE_string("principal_point", None, text, flags)
     define_frame_kind(flags)
+    define_plugin(flags)
 
 
 def _pair(flags: absl_flags.FlagValues, name: str, form: str) -> tuple[float, float] | None:
@@ -32,7 +33,8 @@ def _pair(flags: absl_flags.FlagValues, name: str, form: str) -> tuple[float, fl
         return None
     words = text.split(",")
     try:
-        first, second = map(float, words * 2 if len(words) == 1 and name == "focal_px" else words)
+        one_for_both = name == "focal_px" and len(words) == 1
+        first, second = map(float, [*words, *words] if one_for_both else words)
     except ValueError as error:
         raise UserError(f"--{name} is {text!r}. Give {form} in pixels.") from error
     return first, second
@@ -45,4 +47,4 @@ def main(flags: absl_flags.FlagValues, inputs: list[str]) -> None:
     lens = _pair(flags, "focal_px", "F or FX,FY"), _pair(flags, "principal_point", "CX,CY")
     model = load(flags.model, frame_kind(flags))
     count = predict_files(model, [Path(name) for name in inputs], flags.out, flags.outputs, *lens)
-    print(f"Wrote the results for {count:,} image{'s' * (count != 1)} to {flags.out}.")
+    print(f"Wrote the results for {count:,} {'image' if count == 1 else 'images'} to {flags.out}.")

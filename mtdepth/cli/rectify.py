@@ -65,8 +65,9 @@ def main(flags: absl_flags.FlagValues) -> None:
     options["calibration"] = [Path(name).expanduser() for name in flags.calibration if name]
     result = rectify(**options)
     camera, alignment = result.camera, result.alignment
+    noun = "pair" if result.pairs == 1 else "pairs"
     print(
-        f"Wrote {result.pairs:,} pair{'s' * (result.pairs != 1)} of {camera.width}x{camera.height} "
+        f"Wrote {result.pairs:,} {noun} of {camera.width}x{camera.height} "
         f"to {flags.out}: focal length {camera.fx:.1f} px, baseline {camera.baseline_m:.4f} m.\n"
         f"Matching rows are {alignment.row_offset_px:.2f} px apart (see {flags.out / 'rows.jpg'}), "
         f"and the median disparity is {alignment.disparity_px[1]:.1f} px."

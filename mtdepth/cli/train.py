@@ -4,11 +4,21 @@ Flags without a default take the recipe's value: see docs/recipes.md."""
 
 from __future__ import annotations
 
+import typing
+from collections.abc import Callable
+
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_data, define_path, keywords
+from mtdepth.cli.parsing import define_data, define_path, define_plugin, keywords
 from mtdepth.recipes import DEFAULT_RECIPE, RECIPES, settings
 from mtdepth.training.cluster import PRECISIONS
+
+_DEFINERS: dict[object, Callable[..., object]] = {
+    bool: absl_flags.DEFINE_bool,
+    int: absl_flags.DEFINE_integer,
+    float: absl_flags.DEFINE_float,
+    str: absl_flags.DEFINE_string,
+}
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -18,7 +28,9 @@ def define(flags: absl_flags.FlagValues) -> None:
     text = f"Default: {DEFAULT_RECIPE}, or the run's own when resuming."
     absl_flags.DEFINE_enum("recipe", None, list(RECIPES), text, flags)
     absl_flags.DEFINE_string("val_list", None, "A list of pairs to score as the run goes.", flags)
-    define_path(flags, "init_from", "Start from the weights of this run folder or SavedModel.")
+    define_path(
+        flags, "init_from", "Start from the weights of this run, SavedModel or weights file."
+    )
     text = "A .safetensors file in place of the hub's, or 'random' to train from scratch."
     absl_flags.DEFINE_string("encoder_weights", None, text, flags)
     text = "Of the network's arithmetic. Default: auto, or the run's own when resuming."
@@ -26,15 +38,14 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("skip_bad", None, "Leave bad samples out instead of refusing.", flags)
     text = "Time between checkpoints. By default 30 to 600, so that saving takes 1% of the time."
     absl_flags.DEFINE_float("checkpoint_seconds", None, text, 0, flag_values=flags)
-    definers = {"bool": "DEFINE_bool", "int": "DEFINE_integer", "float": "DEFINE_float"}
-    for field in settings():
-        text, choices = field.metadata["help"], field.metadata["choices"]
-        if choices:
-            absl_flags.DEFINE_enum(field.name, None, choices, text, flags)
+    define_plugin(flags)
+    for name, field in settings().items():
+        if typing.get_origin(field.annotation) is typing.Literal:
+            choices = typing.get_args(field.annotation)
+            absl_flags.DEFINE_enum(name, None, choices, field.description, flags)
         else:
-            getattr(absl_flags, definers[str(field.type)])(
-                field.name, None, text, flag_values=flags
-            )
+            define_flag = _DEFINERS.get(field.annotation, absl_flags.DEFINE_list)
+            define_flag(name, None, field.description, flag_values=flags)
 
 
 def main(flags: absl_flags.FlagValues) -> None:

@@ -3,44 +3,65 @@ uniform numbers, so a batch is the same on any number of devices and after any r
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import tensorflow as tf
 
-from mtdepth.losses.objective import Tensors
+from mtdepth.data.frames import FRAMES
 from mtdepth.recipes import Recipe
 
 DRAWS = 7
+Tensors = Mapping[str, tf.Tensor]
 
 
 def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
-    """The loss's targets, whose "left" is the network's input, from a batch as it is stored.
+    """What the losses take, from a batch as it is stored (see `data.frames`) with its "draws".
 
-    In: "images", uint8 [B, views, H, W, 3]; "draws", float32 [B, DRAWS]; optionally "labels",
-    uint8, "hints", float16, and "masks", bool, each [B, views, H, W, 1].
-    Out: the tensors that `losses.objective.loss_terms` describes.
+    Images become float32 in [0, 1]. Only the input frame keeps its targets, under their bare
+    names: "labels" as int32, and "hints" as float32.
     """
-    flip, color = tf.split(batch["draws"], [1, DRAWS - 1], 1)
-    mirrored = flip[:, :, None, None] < 0.5 * recipe.flip
+    flip_draw, color_draws = tf.split(batch["draws"], [1, DRAWS - 1], 1)
+    flip_share = 0.5 if recipe.flip else 0.0
+    mirrored = flip_draw[:, 0] < flip_share
+    frames = [frame for frame in FRAMES if frame in batch]
+    result = {}
+    # Mirrored, the right camera becomes a left one: disparity keeps its sign.
+    for frame, partner in zip(frames, reversed(frames), strict=True):
+        image = _either(mirrored, batch[partner], batch[frame])
+        image = tf.cast(image, tf.float32) / 255
+        result[frame] = _jitter(image, color_draws, recipe.color_jitter)
+        for part in _parts(batch, frame):
+            own, other = batch[f"{frame}.{part}"], batch[f"{partner}.{part}"]
+            if part == "pose":  # a mirrored and swapped pair has the same baseline
+                result[f"{frame}.pose"] = own
+            elif part == "intrinsics":
+                flipped = _mirrored_intrinsics(other, image.shape[2])
+                result[f"{frame}.intrinsics"] = tf.where(mirrored[:, None, None], flipped, own)
+            elif part == "mask":
+                result[f"{frame}.mask"] = tf.cast(_either(mirrored, other, own), tf.float32)
+            elif frame == frames[0]:
+                wide = tf.float32 if tf.as_dtype(own.dtype).is_floating else tf.int32
+                result[part] = tf.cast(_either(mirrored, other, own), wide)
+    return result
 
-    def view(name: str, index: int, dtype: tf.DType) -> tf.Tensor:
-        # Mirrored, the right camera becomes a left one: disparity keeps its sign.
-        views = batch[name]
-        chosen = tf.where(mirrored, tf.reverse(views[:, -1 - index], [2]), views[:, index])
-        return tf.cast(chosen, dtype)
 
-    images = {"left": view("images", 0, tf.float32) / 255}
-    if recipe.depth:
-        images["right"] = view("images", 1, tf.float32) / 255
-    kinds = ("labels", tf.int32), ("hints", tf.float32)
-    maps = {name: view(name, 0, dtype) for name, dtype in kinds if name in batch}
-    if recipe.depth and "masks" in batch:
-        maps["left_mask"] = view("masks", 0, tf.float32)
-        maps["right_mask"] = view("masks", 1, tf.float32)
-    return maps | {name: _jitter(x, color, recipe.color_jitter) for name, x in images.items()}
+def _parts(batch: Tensors, frame: str) -> list[str]:
+    return [name.removeprefix(f"{frame}.") for name in batch if name.startswith(f"{frame}.")]
+
+
+def _either(mirrored: tf.Tensor, partners: tf.Tensor, own: tf.Tensor) -> tf.Tensor:
+    """For each sample of [B, H, W, C]: the partner frame's, mirrored, or else the frame's own."""
+    return tf.where(mirrored[:, None, None, None], tf.reverse(partners, [2]), own)
+
+
+def _mirrored_intrinsics(matrices: tf.Tensor, width: int) -> tf.Tensor:
+    is_cx = tf.constant([[False, False, True], [False] * 3, [False] * 3])
+    return tf.where(is_cx, width - 1 - matrices, matrices)
 
 
 def _jitter(image: tf.Tensor, draws: tf.Tensor, strength: float) -> tf.Tensor:
     """Half the time: gamma 0.8 to 1.2, brightness 0.5 to 2, each colour 0.8 to 1.2."""
     apply, gamma, brightness, colors = tf.split(draws[:, None, None], [1, 1, 1, 3], 3)
-    amount = strength * tf.cast(apply < 0.5, tf.float32)
+    amount = tf.where(apply < 0.5, float(strength), 0.0)
     gain = ((0.5 + 1.5 * brightness) * (0.8 + 0.4 * colors)) ** amount
     return tf.minimum(image ** ((0.8 + 0.4 * gamma) ** amount) * gain, 1.0)

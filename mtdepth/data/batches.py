@@ -12,12 +12,7 @@ import tensorflow as tf
 from mtdepth.data.augment import DRAWS
 from mtdepth.data.store import Record, Store
 from mtdepth.errors import UserError
-from mtdepth.parallel import CORES
-
-
-def stack(store: Store, records: Sequence[Record]) -> dict[str, np.ndarray]:
-    samples = [store.arrays(record) for record in records]
-    return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
+from mtdepth.io.parallel import CORES
 
 
 class Batches:
@@ -38,7 +33,7 @@ class Batches:
         records = [self.records[self._order(epoch)[place]] for epoch, place in places]
         random = np.random.default_rng([self.seed, 1, step])
         draws = random.random((self.batch_size, DRAWS), np.float32)[rows]
-        return {**stack(self.store, records), "draws": draws}
+        return {**self.store.batch(records), "draws": draws}
 
     def stream(self, start: int, stop: int, strategy: Any) -> Iterator[Any]:
         """The batches of steps `start` to `stop`, read ahead, split over the replicas."""

@@ -7,15 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth import masks
-from mtdepth.camera import Camera, same_aspect
-from mtdepth.classes import IGNORE
-from mtdepth.data import kitti
-from mtdepth.data.alignment import tolerance_px
-from mtdepth.data.datasets import Dataset, Sample
-from mtdepth.data.labels import indices_in, read_labels
-from mtdepth.data.verdicts import judge_pair
+from mtdepth.data.checks.alignment import tolerance_px
+from mtdepth.data.checks.verdicts import judge_pair
+from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError
+from mtdepth.geometry import masks
+from mtdepth.geometry.camera import Camera, same_aspect
 from mtdepth.images import digest
 
 PAIR_LENIENCE = 2  # one pair's rows may be this much farther apart than a whole recording's
@@ -27,11 +24,9 @@ class Decoded:
     """A sample's views, cut to the rows that the network sees."""
 
     images: list[np.ndarray]
-    labels: list[np.ndarray]  # class indices; all IGNORE for a view without a label file
     masks: list[np.ndarray]  # for each view, where the scene shows; none if it does everywhere
-    digests: list[str]  # of the whole images, then of the labels
+    digests: list[str]  # of the whole images
     size: tuple[int, int]  # of the whole images, as (width, height)
-    label_indices: list[int]  # those that the left view's labels hold
     measured: bool  # whether it is a pair with enough texture to check its alignment
 
 
@@ -41,9 +36,9 @@ def decode(dataset: Dataset, sample: Sample) -> Decoded:
     if len(images) == 2:
         _check_views(images, digests, dataset.root / sample.images[1])
         camera_of(dataset, sample, size)
-    labels, shown = _labels(dataset, sample, size), view_masks(dataset, images)
     rows = dataset.kept_rows(size[1])
-    images, labels, shown = ([view[:rows] for view in views] for views in (images, labels, shown))
+    shown = [mask[:rows] for mask in view_masks(dataset, images)]
+    images = [image[:rows] for image in images]
     measured = False
     if len(images) == 2:
         left, right = blacked_out(images, shown)
@@ -51,9 +46,7 @@ def decode(dataset: Dataset, sample: Sample) -> Decoded:
         if verdict.fault:
             raise UserError(f"The pair {dataset.root / sample.name} is {verdict.fault}")
         measured = verdict.measured
-    digests += [digest(view) for view in labels]
-    found = indices_in(labels[0]) if labels else []
-    return Decoded(images, labels, shown, digests, size, found, measured)
+    return Decoded(images, shown, digests, size, measured)
 
 
 def view_masks(dataset: Dataset, images: list[np.ndarray]) -> list[np.ndarray]:
@@ -91,29 +84,15 @@ def _check_views(images: list[np.ndarray], digests: list[str], right: Path) -> N
         raise UserError(f"{right} is identical to its left view. Use the other camera's.")
 
 
-def _labels(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> list[np.ndarray]:
-    if not dataset.classes:
-        return []
-    views = []
-    for path in sample.labels:
-        view = read_labels(path, dataset.classes) if path else np.full(size[::-1], IGNORE, np.uint8)
-        if _size(view) != size:
-            raise UserError(
-                f"The labels {path} are {_text(_size(view))}, and their image {_text(size)}. "
-                "Write labels at the image's own size."
-            )
-        views.append(view)
-    return views
-
-
 def camera_of(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> Camera:
     """The camera of a sample whose whole images have `size`."""
+    if sample.camera and sample.camera.size == size:
+        return sample.camera
     path = dataset.root / sample.name
-    camera = sample.camera or kitti.scene_flow_camera(*size, path)
+    camera = sample.camera or dataset.layout.camera_for_size(*size, path)
     if camera.size == size:
         return camera
-    # A smaller copy of a public dataset is a resize. Someone's own may as well be a crop.
-    if dataset.layout != "stereo" and same_aspect(camera.size, size):
+    if dataset.layout.may_be_resized and same_aspect(camera.size, size):
         return camera.resized(*size)
     raise UserError(
         f"{path} is {_text(size)}, and the calibration is for {_text(camera.size)}. Give the "

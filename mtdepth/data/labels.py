@@ -7,10 +7,10 @@ from collections.abc import Collection
 import cv2
 import numpy as np
 
-from mtdepth.classes import IGNORE, MODEL_LABELLED, ClassTable
+from mtdepth.core.classes import IGNORE, MODEL_LABELLED, ClassTable
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath
 from mtdepth.images import read_stored
+from mtdepth.io.files import StrPath
 
 UNKNOWN = -1  # the index of a value or colour that the table does not list
 SHARED = -2  # of a colour that two classes have

@@ -6,12 +6,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mtdepth.data.cache import Cache, Entry, cache_key
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath
 from mtdepth.images import has_16_bits, read_pixels
-from mtdepth.parallel import evenly, thread_map
-from mtdepth.pixel_range import PixelRange, levels
+from mtdepth.io.cache import Cache, Entry, cache_key
+from mtdepth.io.files import StrPath
+from mtdepth.io.parallel import evenly, thread_map
+from mtdepth.io.pixel_range import PixelRange, levels
 
 log = logging.getLogger(__name__)
 

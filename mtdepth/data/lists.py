@@ -7,10 +7,10 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from mtdepth import limits
 from mtdepth.errors import UserError
-from mtdepth.files import read_text
 from mtdepth.images import IMAGE_SUFFIXES
+from mtdepth.io import limits
+from mtdepth.io.files import read_text
 
 _IMAGE = rf"""["']?([^,;].*?(?:{"|".join(map(re.escape, IMAGE_SUFFIXES))}))["']?"""
 # One comma at most: passing over an empty cell would make the label the right image.

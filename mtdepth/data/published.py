@@ -7,11 +7,11 @@ import logging
 from pathlib import Path
 from typing import NamedTuple
 
-from mtdepth import limits, outputs
-from mtdepth.data import cityscapes
+from mtdepth.data.layouts import cityscapes
 from mtdepth.data.lists import Entry, parse_list, read_list
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath, atomic, cache_folder, read_text
+from mtdepth.io import limits
+from mtdepth.io.files import StrPath, cache_folder, read_text, write_text
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ def load_list(name_or_path: StrPath, mirror: str | None = None) -> list[Entry]:
             f"{name} is neither a list file nor a published list. Check the path, or choose "
             f"from: {', '.join(PUBLISHED)}."
         )
-    entries = parse_list(_text(name, mirror), name)
+    entries = parse_list(list_text(name, mirror), name)
     if faulty := PUBLISHED[name].faulty:
         log.info("%s leaves out the pair %s, whose left image is reported faulty.", name, faulty)
         return [entry for entry in entries if faulty not in entry.left]
@@ -118,45 +118,29 @@ def split_lists(split: str) -> list[str]:
     return [f"{split}_{part}" for part in ("train", "val", "test")]
 
 
-def download_lists(out: StrPath, split: str | None = None, mirror: str | None = None) -> None:
-    """Leave a split's lists, or all, as NAME.txt in `out` and in the cache, where names resolve."""
-    names = split_lists(split) if split else list(PUBLISHED)
-    outputs.check_place(out)
-    paths = {name: Path(out, f"{name}.txt") for name in names}
-    held = {name: _read_copy(name, path) for name, path in paths.items() if path.exists()}
-    for name in paths.keys() - held.keys():
-        outputs.inside(out, paths[name].name)
-    for name, path in paths.items():
-        text = held.get(name) or _text(name, mirror)
-        for copy in path, _cached(name):
-            if not copy.exists():
-                _write(copy, text)
-    log.info("%d lists are in %s. Their names now work wherever a list does.", len(names), out)
-
-
-def _cached(name: str) -> Path:
+def cached_path(name: str) -> Path:
     return cache_folder() / "lists" / f"{name}.txt"
 
 
-def _text(name: str, mirror: str | None) -> str:
+def list_text(name: str, mirror: str | None) -> str:
     """A list's text, from the user's copy or the cache, or else fetched into the cache."""
-    cached = _cached(name)
+    cached = cached_path(name)
     for path in Path("data_lists", cached.name), cached:
         if path.exists():
-            return _read_copy(name, path)
+            return read_copy(name, path)
 
-    from mtdepth.data import transfer  # requests is slow to import, and rarely needed
+    from mtdepth.io import transfer
 
     url = f"{mirror.rstrip('/')}/{cached.name}" if mirror else PUBLISHED[name].url
     by_hand = f"Get {PUBLISHED[name].url} another way, and save it as {cached}"
     text = transfer.fetch(url, limits.LIST_BYTES, by_hand).decode(errors="replace")
     if not (plain := _verified(name, text)):
         raise UserError(f"{url} is not the published {name}: its checksum differs. {by_hand}")
-    _write(cached, plain)
+    write_text(cached, plain)
     return plain
 
 
-def _read_copy(name: str, path: Path) -> str:
+def read_copy(name: str, path: Path) -> str:
     if not (plain := _verified(name, read_text(path, limits.LIST_BYTES))):
         raise UserError(
             f"{path} is not the published {name}: its checksum differs. Move it away to have the "
@@ -169,8 +153,3 @@ def _verified(name: str, text: str) -> str | None:
     """The text as published, whatever an editor did to its ends; None if it is another text."""
     plain = "\n".join(text.removeprefix("\ufeff").strip().splitlines()) + "\n"
     return plain if hashlib.sha256(plain.encode()).hexdigest() == PUBLISHED[name].sha256 else None
-
-
-def _write(path: Path, text: str) -> None:
-    with atomic(path) as partial:
-        partial.write_bytes(text.encode())

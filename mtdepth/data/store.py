@@ -1,25 +1,32 @@
-"""Samples at the network's size, decoded once and kept in the cache."""
+"""Samples at the network's size, decoded once and kept in the cache.
+
+A sample has one cache entry for its images and one for each target, so new labels do not mean
+matching the pairs again.
+"""
 
 from __future__ import annotations
 
-import collections
 import dataclasses
+import functools
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from mtdepth import masks
-from mtdepth.camera import Camera
-from mtdepth.classes import IGNORE
-from mtdepth.data.cache import Cache, Entry, cache_key
-from mtdepth.data.datasets import Dataset, Sample
-from mtdepth.data.decoding import camera_of, decode
-from mtdepth.data.hints import stereo_hints
+from mtdepth.data.decoding import Decoded, camera_of, decode
+from mtdepth.data.frames import FRAMES, by_frame, stereo_geometry
+from mtdepth.data.samples import Dataset, Sample
+from mtdepth.data.targets.base import Target
 from mtdepth.errors import UserError
-from mtdepth.images import resize_nearest, to_network_size
-from mtdepth.parallel import evenly, thread_map
+from mtdepth.geometry import masks
+from mtdepth.geometry.camera import Camera
+from mtdepth.images import to_network_size
+from mtdepth.io.cache import Cache, Entry, cache_key
+from mtdepth.io.parallel import evenly, thread_map
 
+IMAGES = "images"  # the name of that entry, beside the targets' names
 MASK_VOTERS = 31  # the samples that decide which pixels the camera never shows the scene in
 
 
@@ -28,119 +35,131 @@ class Record:
     """A sample that has passed its decode."""
 
     sample: Sample
-    key: str
-    size: tuple[int, int]
-    digests: tuple[str, ...]  # of its images, then of its labels
-    label_indices: tuple[int, ...]
-    measured: bool  # see `Decoded`
-    masked: bool
+    camera: Camera | None  # of a pair, cut to the rows that the network sees
+    keys: dict[str, str]  # of its cache entries
+    notes: dict[str, dict[str, Any]]  # likewise
+
+    @property
+    def digests(self) -> list[str]:
+        """Of all the files' content that it was made from."""
+        return [digest for note in self.notes.values() for digest in note.get("digests", ())]
 
     @property
     def identities(self) -> set[str]:
         """The names under which a benchmark would know this frame."""
-        return {*self.digests[: len(self.sample.images)], *filter(None, [self.sample.frame])}
+        return {*self.notes[IMAGES]["digests"], *filter(None, [self.sample.frame])}
 
 
 class Store:
-    """Decodes whatever the cache lacks. Samples that fail are marked in `dataset`, and the others
-    are `records`. `hint_range` is the largest disparity that hints look for, or 0 for no hints."""
+    """Makes whatever the cache lacks. Samples that fail are marked in `dataset`, and the others
+    are `records`."""
 
-    def __init__(self, dataset: Dataset, height: int, width: int, hint_range: float) -> None:
-        self.dataset, self.height, self.width, self.hint_range = dataset, height, width, hint_range
+    def __init__(
+        self, dataset: Dataset, height: int, width: int, targets: Sequence[Target] = ()
+    ) -> None:
+        self.dataset, self.size = dataset, (height, width)
+        self._targets = {target.name: target for target in targets}
         keys = self._keys()
-        cache = self._cache = Cache(keep=filter(None, keys))
-
-        def admit(item: tuple[Sample, str | None]) -> Record | Sample:
-            sample, key = item
-            if key is None:
-                return sample
-            try:
-                _, note = cache.get(key, lambda: self._make(sample), arrays=False)
-            except UserError as error:
-                return dataclasses.replace(sample, fault=str(error))
-            size, digests, found = (tuple(note[n]) for n in ("size", "digests", "label_indices"))
-            return Record(sample, key, size, digests, found, note["measured"], note["masked"])
-
-        results = thread_map(admit, zip(self.dataset.samples, keys, strict=True))
-        title = "Decoding and matching" if self.hint_range else "Decoding"
-        admitted = list(tqdm(results, title, len(keys), unit="pair", delay=1, mininterval=1))
+        self._cache = Cache(keep=(key for own in keys for key in own.values()))
+        results = thread_map(
+            lambda pair: self._admit(*pair), zip(dataset.samples, keys, strict=True)
+        )
+        admitted = list(tqdm(results, "Preparing", len(keys), unit="pair", delay=1, mininterval=1))
         self.records = [item for item in admitted if isinstance(item, Record)]
-        self._masked = any(record.masked for record in self.records)
-        self.dataset = dataset.with_samples([getattr(item, "sample", item) for item in admitted])
-
-    def _keys(self) -> list[str | None]:
-        """Each sample's cache key; None for a faulty one."""
-        dataset = self.dataset
-        settings = self.height, self.width, self.hint_range
-        reading = dataset.layout, dataset.classes, dataset.pixel_range
-        shared = cache_key((settings, reading), *dataset.mask_files)
-        return [
-            None
-            if sample.fault
-            else cache_key(
-                (shared, sample.camera and sample.camera.size),
-                *(dataset.root / name for name in sample.images),
-                *sample.labels,
-            )
-            for sample in dataset.samples
-        ]
+        self.dataset = dataset.with_samples(
+            [item.sample if isinstance(item, Record) else item for item in admitted]
+        )
+        self._any_masked = any(record.notes[IMAGES]["masked"] for record in self.records)
 
     def arrays(self, record: Record) -> dict[str, np.ndarray]:
-        """Its "images" [views, H, W, 3] and, if any, "labels", "hints" and "masks"
-        [views, H, W, 1]. Labels and hints have no value where the mask is False."""
+        """One sample, under the names that `data.frames` describes."""
 
-        def make() -> Entry:
-            arrays, note = self._make(record.sample)
-            if tuple(note["digests"]) != record.digests:
-                raise UserError(
-                    f"{self.dataset.root / record.sample.name} or a file of its pair changed "
-                    "during training. Restore it, and run the same command to resume."
-                )
+        @functools.cache
+        def decoded() -> Decoded:
+            again = decode(self.dataset, record.sample)
+            self._refuse_change(record, IMAGES, again.digests)
+            return again
+
+        def make(name: str) -> Entry:
+            arrays, note = self._make(name, record.sample, decoded)
+            self._refuse_change(record, name, note.get("digests"))
             return arrays, note
 
-        arrays = self._cache.get(record.key, make)[0]
-        if self._masked and not record.masked:  # every sample of a batch has the same arrays
-            arrays["masks"] = np.ones_like(arrays["images"][..., :1], bool)
+        arrays: dict[str, np.ndarray] = {}
+        for name, key in record.keys.items():
+            arrays |= self._cache.get(key, functools.partial(make, name))[0]
+        if self._any_masked and not record.notes[IMAGES]["masked"]:
+            arrays |= by_frame("mask", [np.ones(self.size, bool)] * self.dataset.views)
+        if record.camera:
+            arrays |= stereo_geometry(record.camera.resized(*self.size[::-1]))
         return arrays
+
+    def batch(self, records: Sequence[Record]) -> dict[str, np.ndarray]:
+        samples = [self.arrays(record) for record in records]
+        return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
 
     def mask(self) -> np.ndarray | None:
         """Where most left views show the scene, at the network's size. None if everywhere."""
-        if not self._masked:
+        if not self._any_masked:
             return None
-        voters = evenly(self.records, MASK_VOTERS)
-        mask = np.mean([self.arrays(record)["masks"][0, ..., 0] for record in voters], 0) >= 0.5
+        votes = self.batch(evenly(self.records, MASK_VOTERS))["left.mask"][..., 0]
+        mask = votes.mean(0) >= 0.5
         return None if mask.all() else mask
 
-    def cameras(self) -> tuple[Camera, ...]:
-        """The commonest camera of each image size, commonest first, cut as the images are."""
-        counts = collections.Counter(
-            camera_of(self.dataset, record.sample, record.size) for record in self.records
-        )
-        by_size: dict[tuple[int, int], Camera] = {}
-        for camera, _ in counts.most_common():
-            rows = self.dataset.kept_rows(camera.height)
-            by_size.setdefault(camera.size, dataclasses.replace(camera, height=rows))
-        return tuple(by_size.values())
+    def _keys(self) -> list[dict[str, str]]:
+        """Each sample's cache keys, by the entry's name. A faulty sample has none."""
+        dataset = self.dataset
+        reading = self.size, dataset.layout.name, dataset.pixel_range
+        shared = cache_key(reading, *dataset.mask_files)
+        settings = {name: cache_key(target) for name, target in self._targets.items()}
 
-    def _make(self, sample: Sample) -> Entry:
-        decoded, size = decode(self.dataset, sample), (self.height, self.width)
-        arrays = {"images": np.stack([to_network_size(image, *size) for image in decoded.images])}
-        if decoded.labels:
-            resized = [resize_nearest(labels, *size) for labels in decoded.labels]
-            arrays["labels"] = np.stack(resized)[..., None]
-        if decoded.masks:
-            shown = [masks.resized(mask, *size) for mask in decoded.masks]
-            arrays["masks"] = np.stack(shown)[..., None]
-            if decoded.labels:
-                arrays["labels"][~arrays["masks"]] = IGNORE
-        if self.hint_range:
-            left, right = decoded.images
-            hints = stereo_hints(left, right, *size, self.hint_range, decoded.masks)
-            arrays["hints"] = hints[..., None]
+        def keys_of(sample: Sample) -> dict[str, str]:
+            paths = (dataset.root / name for name in sample.images)
+            images = cache_key((shared, sample.camera and sample.camera.size), *paths)
+            keys = {IMAGES: images}
+            for name, target in self._targets.items():
+                keys[name] = cache_key((images, settings[name]), *target.sources(sample))
+            return keys
+
+        return [{} if sample.fault else keys_of(sample) for sample in dataset.samples]
+
+    def _admit(self, sample: Sample, keys: dict[str, str]) -> Record | Sample:
+        if sample.fault:
+            return sample
+        decoded = functools.cache(lambda: decode(self.dataset, sample))
+        notes = {}
+        try:
+            for name, key in keys.items():
+                make = functools.partial(self._make, name, sample, decoded)
+                notes[name] = self._cache.get(key, make, arrays=False)[1]
+        except UserError as error:
+            return dataclasses.replace(sample, fault=str(error))
+        camera = None
+        if self.dataset.views == 2:
+            camera = camera_of(self.dataset, sample, tuple(notes[IMAGES]["size"]))
+            camera = dataclasses.replace(camera, height=self.dataset.kept_rows(camera.height))
+        return Record(sample, camera, keys, notes)
+
+    def _make(self, name: str, sample: Sample, decoded: Callable[[], Decoded]) -> Entry:
+        if name == IMAGES:
+            return self._make_images(decoded())
+        made = self._targets[name].make(sample, decoded(), *self.size)
+        return by_frame(name, made.maps), made.note
+
+    def _make_images(self, decoded: Decoded) -> Entry:
+        images = [to_network_size(image, *self.size) for image in decoded.images]
+        arrays = dict(zip(FRAMES, images, strict=False))
+        arrays |= by_frame("mask", [masks.resized(mask, *self.size) for mask in decoded.masks])
         return arrays, {
             "size": decoded.size,
             "digests": decoded.digests,
-            "label_indices": decoded.label_indices,
             "measured": decoded.measured,
             "masked": bool(decoded.masks),
         }
+
+    def _refuse_change(self, record: Record, name: str, digests: list[str] | None) -> None:
+        if digests != record.notes[name].get("digests"):
+            raise UserError(
+                f"{self.dataset.root / record.sample.name} or a file of its pair changed during "
+                "training. Restore it, and run the same command to resume."
+            )

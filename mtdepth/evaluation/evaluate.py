@@ -7,27 +7,36 @@ import logging
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from mtdepth import __version__
-from mtdepth.card import ModelCard
-from mtdepth.classes import ClassTable
-from mtdepth.data.datasets import Dataset, detect_layout, open_dataset
+from mtdepth.core.card import ModelCard
+from mtdepth.data.benchmark import CROPS, MIN_DEPTH_M, Benchmark, Crop
+from mtdepth.data.datasets import open_dataset
+from mtdepth.data.layouts import detect_layout, find_benchmark
+from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError, first_few
-from mtdepth.evaluation import benchmarks, saving
 from mtdepth.evaluation import predictions as sources
-from mtdepth.evaluation.benchmarks import BENCHMARKS, CROPS, MIN_DEPTH_M, Benchmark
+from mtdepth.evaluation import saving
 from mtdepth.evaluation.overlap import count_overlap
 from mtdepth.evaluation.scoring import DepthScorer, LabelScorer
-from mtdepth.files import StrPath
+from mtdepth.gate.outputs import Inputs, OutputFile
 from mtdepth.inference.model import Model, load
-from mtdepth.outputs import Inputs
-from mtdepth.parallel import thread_map
+from mtdepth.io.files import StrPath
+from mtdepth.io.parallel import thread_map
 
 log = logging.getLogger(__name__)
+
+
+class _Options(NamedTuple):
+    crop: Crop
+    max_depth_m: float
+    depth_unit: str | None
+    flip: bool
+    allow_overlap: bool
 
 
 def evaluate(
@@ -45,57 +54,36 @@ def evaluate(
     save_predictions: StrPath | None = None,
     json: StrPath | None = None,
 ) -> dict[str, Any]:
-    """Score a model, or saved predictions, on one of `BENCHMARKS`. `json` saves the result."""
-    if (model is None) == (predictions is None):
-        raise UserError("Give either --model or --predictions, to say what to score.")
-    if predictions and (flip or save_predictions):
-        raise UserError("--flip and --save_predictions need a model. Give --model, or drop them.")
-    if not MIN_DEPTH_M < max_depth_m < math.inf:
-        raise UserError(f"--max_depth_m is {max_depth_m:g}. Give a depth in metres, such as 80.")
-    if depth_unit and benchmark != "stereo":
-        raise UserError(f"The {benchmark} benchmark has its own unit. Drop --depth_unit.")
-    model_path = None if model is None or isinstance(model, Model) else str(model)
+    """Score a model, or saved predictions, on a benchmark. The arguments are the command's flags.
+
+    Returns:
+        The metrics, such as "abs_rel" and "miou", and every setting that shaped them.
+    """
+    _check_options(model, predictions, bool(flip or save_predictions), max_depth_m)
     protocol, dataset = open_benchmark(benchmark, data, list_name)
     crop_name, window = _crop(benchmark, protocol, crop)
+    if depth_unit and not protocol.has_unit:
+        raise UserError(f"The {benchmark} benchmark has its own unit. Drop --depth_unit.")
+    model_path = None if model is None or isinstance(model, Model) else str(model)
     inputs = Inputs(model_path, predictions, list_name, dataset=dataset)
     result_file, predictions_file = saving.claim(json, save_predictions, inputs)
     loaded = model if model is None or isinstance(model, Model) else load(model)
-    card = loaded.card if loaded else None
-    if card and card.pixel_range:
-        dataset = dataclasses.replace(dataset, pixel_range=card.pixel_range)
-    depth_files, semantic = _truth_files(protocol, dataset, card)
-    if save_predictions and not (card and card.recipe.depth):
-        raise UserError("--save_predictions needs a model with the depth task. Drop the flag.")
-    frames = len(dataset.samples)
+    options = _Options(window, max_depth_m, depth_unit, flip, allow_overlap)
     if loaded:
-        dataset.refuse_faults()
-        count_overlap(loaded.card, dataset, (), allow_overlap)
-        stream = sources.from_model(loaded, dataset, flip, semantic is not None)
+        scores, overlap = _score_model(loaded, protocol, dataset, options, predictions_file)
     else:
-        stream = sources.from_file(Path(predictions or ""), frames)
-    depth = labels = None
-    if depth_files:
-        depth = DepthScorer(protocol, dataset, depth_files, card, window, max_depth_m, depth_unit)
-    if semantic and card and card.classes:
-        labels = LabelScorer(dataset, *semantic, card.classes)
-
-    result: dict[str, Any] = {"benchmark": benchmark, "frames": frames}
-    map_size = loaded.size if loaded else ()
-    with saving.array_on_disk(predictions_file, (frames, *map_size)) as saved:
-        digests = _score_all(stream, frames, depth, labels, saved)
-        overlap = count_overlap(card, dataset, digests, allow_overlap) if card else None
-        if depth:
-            result |= depth.result()
-        if labels:
-            result |= labels.result()
-    result |= {
+        scores, overlap = _score_file(Path(predictions or ""), protocol, dataset, options), None
+    result = {
+        "benchmark": benchmark,
+        "frames": len(dataset.samples),
+        **scores,
         "data": str(data),
         "list": str(list_name or protocol.default_list or "all"),
         "model": model_path,
         "predictions": predictions and str(predictions),
-        "recipe": card and card.recipe.name,
-        "height": card and card.recipe.height,
-        "width": card and card.recipe.width,
+        "recipe": loaded and loaded.recipe.name,
+        "height": loaded and loaded.recipe.height,
+        "width": loaded and loaded.recipe.width,
         "crop": crop_name,
         "min_depth_m": MIN_DEPTH_M,
         "max_depth_m": max_depth_m,
@@ -109,6 +97,59 @@ def evaluate(
     if result_file:
         result_file.write_json(result)
     return result
+
+
+def _check_options(
+    model: object, predictions: object, needs_model: bool, max_depth_m: float
+) -> None:
+    if (model is None) == (predictions is None):
+        raise UserError("Give either --model or --predictions, to say what to score.")
+    if predictions and needs_model:
+        raise UserError("--flip and --save_predictions need a model. Give --model, or drop them.")
+    if not MIN_DEPTH_M < max_depth_m < math.inf:
+        raise UserError(f"--max_depth_m is {max_depth_m:g}. Give a depth in metres, such as 80.")
+
+
+def _score_file(
+    path: Path, protocol: Benchmark, dataset: Dataset, options: _Options
+) -> dict[str, float]:
+    frames = len(dataset.samples)
+    depth = _depth_scorer(protocol, dataset, None, options)
+    _score_all(sources.from_file(path, frames), frames, depth, None, None)
+    return depth.result()
+
+
+def _score_model(
+    model: Model,
+    protocol: Benchmark,
+    dataset: Dataset,
+    options: _Options,
+    predictions_file: OutputFile | None,
+) -> tuple[dict[str, float], int]:
+    """The scores, and how many of the frames the model trained on."""
+    card, frames = model.card, len(dataset.samples)
+    if predictions_file and not card.recipe.depth:
+        raise UserError("--save_predictions needs a model with the depth task. Drop the flag.")
+    if card.pixel_range:
+        dataset = dataclasses.replace(dataset, pixel_range=card.pixel_range)
+    labels, depth = _label_scorer(dataset, card), None
+    if card.recipe.depth and (labels is None or dataset.layout.has_depth_truth(dataset.root)):
+        depth = _depth_scorer(protocol, dataset, card, options)
+    elif labels is None:
+        raise UserError(
+            f"The model predicts only labels, and {dataset.root} has no true labels of its "
+            "classes. Score it on kitti2015, cityscapes or a folder with labels/."
+        )
+    dataset.refuse_faults()
+    count_overlap(card, dataset, (), options.allow_overlap)  # by name now, and by content below
+    stream = sources.from_model(model, dataset, protocol, options.flip, labels is not None)
+    with saving.array_on_disk(predictions_file, (frames, *model.size)) as saved:
+        digests = _score_all(stream, frames, depth, labels, saved)
+        overlap = count_overlap(card, dataset, digests, options.allow_overlap)
+        scores = depth.result() if depth else {}
+        if labels:
+            scores |= labels.result()
+    return scores, overlap
 
 
 def _score_all(
@@ -145,57 +186,55 @@ def _score_all(
 def open_benchmark(
     name: str, data: StrPath, list_name: StrPath | None
 ) -> tuple[Benchmark, Dataset]:
-    if name not in BENCHMARKS:
-        raise UserError(f"There is no benchmark {name!r}. Choose from: {', '.join(BENCHMARKS)}.")
-    protocol, layout = BENCHMARKS[name], detect_layout(Path(data))
-    if layout != protocol.layout:
-        fitting = next(other for other in BENCHMARKS if BENCHMARKS[other].layout == layout)
+    wanted, protocol = find_benchmark(name)
+    layout = detect_layout(Path(data))
+    if layout is not wanted:
+        fitting = "".join(f", or pass --benchmark={other}" for other in layout.benchmarks)
         raise UserError(
-            f"--benchmark={name} needs data in the {protocol.layout} layout, and {data} is "
-            f"{layout}. Correct --data, or pass --benchmark={fitting}."
+            f"--benchmark={name} needs data in the {wanted.name} layout, and {data} is "
+            f"{layout.name}. Correct --data{fitting}."
         )
-    own = layout == "stereo"
     return protocol, open_dataset(
         data,
         list_name or protocol.default_list,
         right=False,
-        labelled=None if own else False,
-        calibrated=not own or Path(data, "depth").is_dir(),
-        split=["test"],
-        unique=False,
+        labelled=None if layout.has_own_truth else False,
+        calibrated=layout.has_depth_truth(Path(data)),
+        for_testing=True,
     )
 
 
-def _crop(name: str, protocol: Benchmark, crop: str | None) -> tuple[str, tuple[float, ...]]:
+def _crop(name: str, protocol: Benchmark, crop: str | None) -> tuple[str, Crop]:
     if crop not in (None, *CROPS):
         raise UserError(f"--crop must be one of {', '.join(CROPS)}, not {crop!r}.")
-    if name == "cityscapes":
+    if protocol.own_crop:
         if crop:
-            raise UserError("The cityscapes benchmark has its own crop. Drop --crop.")
-        return "cityscapes", benchmarks.CITYSCAPES_CROP
+            raise UserError(f"The {name} benchmark has its own crop. Drop --crop.")
+        return name, protocol.own_crop
     return crop or protocol.crop, CROPS[crop or protocol.crop]
 
 
-def _truth_files(
-    protocol: Benchmark, dataset: Dataset, card: ModelCard | None
-) -> tuple[list[Path], tuple[ClassTable, list[Path]] | None]:
-    """The depth truth's files, and the semantic truth, as far as there is something to score."""
-    semantic = benchmarks.semantic_truth(dataset) if card and card.classes else None
-    if semantic and card and card.classes and not set(card.classes.names) & set(semantic[0].names):
+def _depth_scorer(
+    protocol: Benchmark, dataset: Dataset, card: ModelCard | None, options: _Options
+) -> DepthScorer:
+    files = [protocol.depth_file(dataset, sample) for sample in dataset.samples]
+    _require(files, protocol.truth_source)
+    return DepthScorer(
+        protocol, dataset, files, card, options.crop, options.max_depth_m, options.depth_unit
+    )
+
+
+def _label_scorer(dataset: Dataset, card: ModelCard) -> LabelScorer | None:
+    """None if the model has no labels, or the dataset no true ones of its classes."""
+    truth = dataset.layout.true_labels(dataset) if card.classes else None
+    if not (truth and card.classes):
+        return None
+    classes, files = truth
+    if not set(card.classes.names) & set(classes.names):
         log.warning("The model and the truth share no class name, so there is no mIoU.")
-        semantic = None
-    only_labels = semantic and dataset.layout == "stereo" and not (dataset.root / "depth").is_dir()
-    depth_files = []
-    if (card is None or card.recipe.depth) and not only_labels:
-        depth_files = [protocol.depth_file(dataset, sample) for sample in dataset.samples]
-    elif not semantic:
-        raise UserError(
-            f"The model predicts only labels, and {dataset.root} has no true labels of its "
-            "classes. Score it on kitti2015, cityscapes or a folder with labels/."
-        )
-    _require(depth_files, protocol.archives)
-    _require(semantic[1] if semantic else [], "the dataset's label archive")
-    return depth_files, semantic
+        return None
+    _require(files, "the dataset's label archive")
+    return LabelScorer(dataset, classes, files, card.classes)
 
 
 def _require(paths: Sequence[Path], source: str) -> None:

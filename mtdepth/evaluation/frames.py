@@ -7,12 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mtdepth.classes import ClassTable
+from mtdepth.core.classes import ClassTable
 from mtdepth.data.labels import read_labels
-from mtdepth.evaluation.benchmarks import semantic_truth
 from mtdepth.evaluation.evaluate import open_benchmark
-from mtdepth.files import StrPath
-from mtdepth.parallel import evenly
+from mtdepth.io.files import StrPath
+from mtdepth.io.parallel import evenly
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,10 @@ def benchmark_frames(
     protocol, dataset = open_benchmark(benchmark, data, list_name)
     dataset = dataset.with_samples(evenly(dataset.samples, count or len(dataset.samples)))
     dataset.refuse_faults()
-    read_truth, semantic = protocol.truth_reader(dataset, depth_unit), semantic_truth(dataset)
+    read_truth, semantic = (
+        protocol.truth_reader(dataset, depth_unit),
+        dataset.layout.true_labels(dataset),
+    )
     for index, sample in enumerate(dataset.samples):
         image = dataset.read(sample.name)
         truth = read_truth(sample, protocol.depth_file(dataset, sample))

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth.data import cityscapes
-from mtdepth.data.datasets import Dataset, Sample
+from mtdepth.data.benchmark import Benchmark
+from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError
-from mtdepth.evaluation.benchmarks import CITYSCAPES_ROWS
-from mtdepth.images import digest, resize_bilinear, to_network_size
+from mtdepth.images import digest, to_network_size
 from mtdepth.inference.model import Model
-from mtdepth.parallel import batched, thread_map
+from mtdepth.io.parallel import batched, thread_map
 
 
 @dataclass(frozen=True)
@@ -32,31 +31,31 @@ def blend_flipped(disparity: np.ndarray, flipped: np.ndarray) -> np.ndarray:
     return left * flipped + right * disparity + (1 - left - right) * (disparity + flipped) / 2
 
 
-def from_model(model: Model, dataset: Dataset, flip: bool, labels: bool) -> Iterator[Predicted]:
-    is_cityscapes = dataset.layout == "cityscapes"
+def from_model(
+    model: Model, dataset: Dataset, protocol: Benchmark, flip: bool, labels: bool
+) -> Iterator[Predicted]:
+    # Where the network sees only the top rows, depth is scored there, and labels everywhere.
+    labels_apart = labels and dataset.layout.top_share < 1
 
     def read(sample: Sample) -> tuple[str, np.ndarray, np.ndarray]:
         image = dataset.read(sample.name)
         seen = to_network_size(image[: dataset.kept_rows(len(image))], *model.size)
-        whole = to_network_size(image, *model.size) if is_cityscapes and labels else seen
+        whole = to_network_size(image, *model.size) if labels_apart else seen
         return digest(image), seen, whole
 
     for batch in batched(thread_map(read, dataset.samples), model.batch_size):
         digests, seen, whole = zip(*batch, strict=True)
         images = np.stack(seen)
         outputs = model.run(images)
-        if is_cityscapes and labels:  # depth is scored above the bonnet, and labels everywhere
+        if labels_apart:
             outputs["labels"] = model.run(np.stack(whole))["labels"]
         if flip and "disparity" in outputs:
             mirrored = model.run(np.ascontiguousarray(images[:, :, ::-1]))["disparity"]
             outputs["disparity"] = blend_flipped(outputs["disparity"], mirrored[:, :, ::-1])
         for i, name in enumerate(digests):
-            disparity = outputs["disparity"][i] if "disparity" in outputs else None
-            if disparity is not None and is_cityscapes:
-                rows = resize_bilinear(
-                    disparity, dataset.kept_rows(cityscapes.HEIGHT), model.size[1]
-                )
-                disparity = resize_bilinear(rows[:CITYSCAPES_ROWS], *model.size)
+            disparity = None
+            if "disparity" in outputs:
+                disparity = protocol.fit_to_truth(outputs["disparity"][i])
             yield Predicted(disparity, outputs["labels"][i] if labels else None, name)
 
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath
-from mtdepth.outputs import Inputs, OutputFile
-from mtdepth.ownership import untouched_json
+from mtdepth.gate.outputs import Inputs, OutputFile
+from mtdepth.gate.ownership import untouched_json
+from mtdepth.io.files import StrPath
 
 
 def claim(

@@ -10,20 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtdepth.camera import Camera
-from mtdepth.card import ModelCard
-from mtdepth.classes import IGNORE, ClassTable
-from mtdepth.data.datasets import Dataset
+from mtdepth.core.card import ModelCard
+from mtdepth.core.classes import IGNORE, ClassTable
+from mtdepth.data.benchmark import MIN_DEPTH_M, Benchmark, Crop
 from mtdepth.data.labels import indices_in, read_labels, refuse_lost_class
+from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError
 from mtdepth.evaluation import units
-from mtdepth.evaluation.benchmarks import MIN_DEPTH_M, Benchmark
-from mtdepth.evaluation.metrics import Confusion, d1_all, depth_metrics
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import resize_bilinear, resize_nearest
+from mtdepth.metrics import Confusion, d1_all, depth_metrics
 
 log = logging.getLogger(__name__)
 
-KITTI_BASELINES_M = 0.529, 0.541
 RATIO_PIXELS = 500  # enough to tell a frame's scale
 
 
@@ -42,16 +41,17 @@ class DepthScorer:
         dataset: Dataset,
         files: Sequence[Path],
         card: ModelCard | None,
-        crop: tuple[float, ...],
+        crop: Crop,
         max_depth_m: float,
         unit: str | None,
     ) -> None:
         self._dataset, self._files, self._card = dataset, files, card
+        self._protocol = protocol
         self._crop, self._max_depth_m = crop, max_depth_m
         self._truth_cap_m = max_depth_m if protocol.caps_truth else math.inf
         self._read_truth = protocol.truth_reader(dataset, unit)
         self._unit_in_doubt = False
-        if dataset.layout == "stereo":
+        if protocol.has_unit:
             confirmed = units.check_against_stereo(dataset, files, unit)
             self._unit_in_doubt = not confirmed and unit is None
         self._errors: list[dict[str, float]] = []
@@ -70,7 +70,7 @@ class DepthScorer:
         predicted_m = camera.depth_m(np.maximum(at_truth, 1e-12))
         predicted_m = predicted_m.clip(MIN_DEPTH_M, self._max_depth_m)
         errors = depth_metrics(truth_m, predicted_m)
-        if self._dataset.layout == "kitti2015":
+        if self._protocol.has_d1:
             true_px = camera.depth_m(truth_m) * camera.width
             errors["d1_all"] = d1_all(true_px, at_truth * camera.width)
         step = max(1, len(truth_m) // RATIO_PIXELS)
@@ -93,14 +93,16 @@ class DepthScorer:
         return {"frames": len(self._errors), **means}
 
     def _baseline_ratio(self, test: Camera) -> float:
-        """What turns the model's disparity into the test rig's; 1 if it trained on that rig."""
+        """What turns the model's disparity into the test rig's. The published protocols take it as
+        it is from a model that trained on the benchmark's rigs and does not tell them apart."""
         card, layout = self._card, self._dataset.layout
         if not (card and card.camera):
             return 1.0
-        low, high = KITTI_BASELINES_M
-        on_kitti = layout.startswith("kitti") and low <= card.camera.baseline_m <= high
-        on_cityscapes = layout == card.layout == "cityscapes"
-        return 1.0 if on_kitti or on_cityscapes else test.baseline_m / card.camera.baseline_m
+        baseline_m = card.camera.baseline_m
+        knows_each_rig = card.recipe.reference_camera and card.layout == layout.name
+        if layout.shares_rig(card.layout, baseline_m) and not knows_each_rig:
+            return 1.0
+        return test.baseline_m / baseline_m
 
 
 class LabelScorer:

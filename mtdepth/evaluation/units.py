@@ -1,41 +1,27 @@
-"""The unit of a folder's depth truth, and the check that stereo matching agrees with it."""
+"""Checking that a folder's depth truth is in the unit that it is read in."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from mtdepth.data.cache import Cache, Entry, cache_key
-from mtdepth.data.datasets import Dataset, Sample
+from mtdepth.data.benchmark import STEPS_PER_M, steps_per_m
 from mtdepth.data.decoding import view_masks
 from mtdepth.data.finder import Finder
-from mtdepth.data.hints import stereo_hints
+from mtdepth.data.samples import Dataset, Sample
+from mtdepth.data.targets.hints import stereo_hints
 from mtdepth.errors import UserError
-from mtdepth.images import DEPTH_STEPS_PER_M, read_depth
-from mtdepth.parallel import evenly, thread_map
+from mtdepth.images import read_depth
+from mtdepth.io.cache import Cache, Entry, cache_key
+from mtdepth.io.parallel import evenly, thread_map
 
-DEFAULT_UNIT = "kitti"
-STEPS_PER_M = {DEFAULT_UNIT: DEPTH_STEPS_PER_M, "mm": 1000, "cm": 100, "0.2mm": 5000}
 MATCHED_PAIRS = 4
 MAX_DISPARITY = 0.3  # of the width
 MIN_DISPARITY = 0.005  # farther things are matched too coarsely
 MIN_PIXELS = 200
 MAX_FACTOR = 1.15  # matching and LiDAR agree to a few percent
-
-
-def steps_per_m(unit: str | None) -> float:
-    """How many of a depth PNG's steps make a metre."""
-    if unit is None or unit in STEPS_PER_M:
-        return STEPS_PER_M[unit or DEFAULT_UNIT]
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)mm", unit)
-    if not match or not float(match[1]):
-        raise UserError(
-            f"--depth_unit is {unit!r}. Give mm, cm, kitti (1/256 m), or a length such as 0.25mm."
-        )
-    return 1000 / float(match[1])
 
 
 def check_against_stereo(dataset: Dataset, depth_files: Sequence[Path], unit: str | None) -> bool:
@@ -47,7 +33,7 @@ def check_against_stereo(dataset: Dataset, depth_files: Sequence[Path], unit: st
 
     def measure(item: tuple[Sample, Path]) -> float | None:
         sample, truth = item
-        right = finder.find(re.sub("^left/", "right/", sample.name))
+        right = finder.find(dataset.layout.right_of(sample.name))
         if sample.fault or right in (None, sample.name):
             return None
         names = sample.name, str(right)

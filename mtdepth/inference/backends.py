@@ -1,11 +1,9 @@
-"""Opening a run folder or an export. Nothing stored in a model is ever run as a program:
-a SavedModel is rebuilt from its recipe and weights, and ONNX and LiteRT hold only arithmetic."""
+"""Opening a run folder or an export. Nothing stored in a model is ever run as a program: a
+network is rebuilt from its recipe and weights, and ONNX and LiteRT hold only arithmetic."""
 
 from __future__ import annotations
 
-import functools
-import hashlib
-import logging
+import abc
 import threading
 import zipfile
 from pathlib import Path
@@ -13,18 +11,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mtdepth import limits
-from mtdepth.card import ModelCard
+from mtdepth.core.card import ModelCard
+from mtdepth.core.runtime import import_tensorflow, quietly
+from mtdepth.core.weights import CARD_NAME, is_weights_file, read_weights
 from mtdepth.errors import UserError, import_extra
-from mtdepth.files import content_digest, parse_json, read_json, value_digest
-from mtdepth.parallel import CORES
-from mtdepth.places import SAVED_MODEL_CARD
-from mtdepth.runs import RunFolder
-from mtdepth.runtime import import_tensorflow, quietly
-
-log = logging.getLogger(__name__)
-
-CARD_NAME = "mtdepth.json"  # a file in a SavedModel's assets.extra/, or a metadata key
+from mtdepth.inference.outputs import outputs_of
+from mtdepth.io import limits
+from mtdepth.io.files import content_digest, parse_json
+from mtdepth.io.parallel import CORES
 
 Arrays = dict[str, np.ndarray]
 
@@ -33,17 +27,23 @@ class Backend(Protocol):
     """A model that any number of threads may call at once."""
 
     card: ModelCard
-    rectifies: bool  # whether its graph takes raw frames
+
+    @property
+    def rectifies(self) -> bool:
+        """Whether its graph takes raw frames."""
 
     def __call__(self, images: np.ndarray) -> Arrays:
-        """For uint8 [N, H, W, 3]: "disparity_px" and "labels", as the model's tasks give."""
+        """For uint8 [N, H, W, 3]: each output's map, by its name."""
+
+    def fingerprint(self) -> str:
+        """A name for what the model computes, the same wherever its files are."""
 
 
 def open_backend(path: Path) -> Backend:
-    if path.is_dir():
+    if path.is_dir() or is_weights_file(path):
         card, weights = read_weights(path)
         import_tensorflow()
-        from mtdepth.inference.graph import KerasBackend
+        from mtdepth.inference.keras_backend import KerasBackend
 
         return KerasBackend(card, weights, path)
     if not path.exists():
@@ -53,59 +53,13 @@ def open_backend(path: Path) -> Backend:
     return LiteRTBackend(path) if is_litert else OnnxBackend(path)
 
 
-def fingerprint(backend: Backend) -> str:
-    """A name for what a model computes, the same wherever its files are."""
-    if isinstance(backend, _FileBackend):
-        return backend.digest
-    weights = hashlib.sha256()
-    for array in backend.network.get_weights() if hasattr(backend, "network") else ():
-        weights.update(np.ascontiguousarray(array).data)
-    return value_digest([backend.card.to_json(), weights.hexdigest()])
-
-
-def read_weights(path: Path) -> tuple[ModelCard, Arrays]:
-    """The card and the named weights of a run folder or a SavedModel."""
-    run = RunFolder(path)
-    if run.exists():
-        card = run.card()
-        weights, state = run.restore("average/" if card.recipe.average_share else "network/")
-        if state["step"] < state["steps"]:
-            log.warning(
-                "%s is unfinished: using step %d of %d.", path, state["step"], state["steps"]
-            )
-        return card, weights
-    if not (path / SAVED_MODEL_CARD).is_file():
-        if path.is_file():
-            raise UserError(
-                f"{path} is a file, and ONNX and LiteRT files hold weights only in a fused form. "
-                "Give the run folder, or a SavedModel."
-            )
-        raise UserError(
-            f"{path} is not a run folder (it has no recipe.json) nor a SavedModel from mtdepth. "
-            "Give the --out of mtdepth train or of mtdepth export."
-        )
-    values = read_json(path / SAVED_MODEL_CARD, limits.LIST_BYTES)
-    import_tensorflow()
-    import tensorflow as tf
-
-    try:
-        reader = tf.train.load_checkpoint(str(path / "variables" / "variables"))
-        weights = {
-            name: reader.get_tensor(f"stored/{i}/.ATTRIBUTES/VARIABLE_VALUE")
-            for i, name in enumerate(values["weights"])
-        }
-    except (tf.errors.OpError, ValueError, KeyError, IndexError, RuntimeError) as error:
-        raise UserError(f"{path / 'variables'} is damaged. Copy or export it again.") from error
-    return ModelCard.from_json(values, path), weights
-
-
 def onnx_session(path: Path, gpu: bool = False) -> Any:
     runtime = import_extra("onnxruntime", "onnx")
     options = runtime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, min(CORES, 16)
     # Between calls the cores decode and write, so its threads must not spin.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    wanted = ["CUDAExecutionProvider"] * gpu + ["CPUExecutionProvider"]
+    wanted = ["CUDAExecutionProvider", "CPUExecutionProvider"] if gpu else ["CPUExecutionProvider"]
     providers = [name for name in wanted if name in runtime.get_available_providers()]
     try:
         return runtime.InferenceSession(path, options, providers)
@@ -115,16 +69,31 @@ def onnx_session(path: Path, gpu: bool = False) -> Any:
         ) from error
 
 
-class _FileBackend:
+class FileBackend(abc.ABC):
+    """An export that holds its whole graph."""
+
+    card: ModelCard
+
     def __init__(self, path: Path) -> None:
         self._path = path.resolve()
 
-    @functools.cached_property
-    def digest(self) -> str:
+    @abc.abstractmethod
+    def results(self, images: np.ndarray) -> Arrays:
+        """What the graph itself gives."""
+
+    @property
+    def rectifies(self) -> bool:
+        return bool(self.card.unrectified)
+
+    def __call__(self, images: np.ndarray) -> Arrays:
+        results = self.results(images)
+        return {out.name: out.from_results(results) for out in outputs_of(self.card.recipe)}
+
+    def fingerprint(self) -> str:
         return content_digest(self._path)
 
 
-class OnnxBackend(_FileBackend):
+class OnnxBackend(FileBackend):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._session = onnx_session(path)
@@ -132,14 +101,13 @@ class OnnxBackend(_FileBackend):
         if text is None:
             raise UserError(f"{path} carries no camera or classes. Write it with mtdepth export.")
         self.card = ModelCard.from_json(parse_json(text, path), path)
-        self.rectifies = bool(self.card.unrectified)
         self._names = [output.name for output in self._session.get_outputs()]
 
-    def __call__(self, images: np.ndarray) -> Arrays:
+    def results(self, images: np.ndarray) -> Arrays:
         return dict(zip(self._names, self._session.run(None, {"image": images}), strict=True))
 
 
-class LiteRTBackend(_FileBackend):
+class LiteRTBackend(FileBackend):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self._lock = threading.Lock()  # an interpreter has one set of input and output buffers
@@ -154,8 +122,7 @@ class LiteRTBackend(_FileBackend):
         except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError) as error:
             raise UserError(f"{path} is damaged, or not from mtdepth. Export it again.") from error
         self.card = ModelCard.from_json(parse_json(text, path), path)
-        self.rectifies = bool(self.card.unrectified)
 
-    def __call__(self, images: np.ndarray) -> Arrays:
+    def results(self, images: np.ndarray) -> Arrays:
         with self._lock:
             return self._run(image=images)

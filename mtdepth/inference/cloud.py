@@ -7,10 +7,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from mtdepth.card import ModelCard
-from mtdepth.files import atomic
+from mtdepth.core.card import ModelCard
 from mtdepth.images import encode_depth
-from mtdepth.inference.model import Prediction
+from mtdepth.inference.prediction import Prediction
+from mtdepth.io.files import atomic
 
 EDGE_RATIO = 1.12  # a larger spread of depth around one network pixel is a smeared edge
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import IMAGE_SUFFIXES, find_files
-from mtdepth.places import RESULT_ENDINGS
-from mtdepth.video import VIDEO_SUFFIXES
+from mtdepth.inference.outputs import all_files
+from mtdepth.io.video import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ _IMAGES = (
     *(".apng", ".avif", ".exr", ".gif", ".hdr", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2"),
     *(".jpe", ".jxl", ".mpo", ".pbm", ".pfm", ".pnm", ".psd", ".qoi", ".tga"),
 )
+PREVIEW_ENDINGS = {"image": ".preview.jpg", "video": ".preview.mp4"}
 CAMERA_RAW = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2")
 
 
@@ -69,10 +70,11 @@ def output_stems(inputs: Sequence[Path]) -> dict[Path, str]:
 
 
 def _files_in(folder: Path) -> list[Path]:
+    endings = (*PREVIEW_ENDINGS.values(), *(file.ending for file in all_files().values()))
     files = find_files(folder, _IMAGES + _VIDEOS + CAMERA_RAW)
-    if results := [path for path in files if path.name.endswith(RESULT_ENDINGS)]:
+    if results := [path for path in files if path.name.endswith(endings)]:
         log.info("Named as results are, and so not taken as inputs: %s.", first_few(results, 2))
-    return [path for path in files if not path.name.endswith(RESULT_ENDINGS)]
+    return [path for path in files if not path.name.endswith(endings)]
 
 
 def _collisions(names: dict[Path, Path]) -> list[Path]:

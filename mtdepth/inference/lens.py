@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import cv2
 import numpy as np
 
-from mtdepth.camera import Camera
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import to_network_size
 from mtdepth.inference.backends import Arrays
 
@@ -29,14 +29,15 @@ def at_training_scale(
     trained: Camera,
     run: Callable[[np.ndarray], Arrays],
     align_axes: bool,
+    smooth: Collection[str],
 ) -> tuple[Arrays, np.ndarray]:
     """The network's outputs for `image` resampled to `trained`'s focal length, at that scale.
 
     The image's centre, or with `align_axes` its principal point, goes where the training camera's
     is. Missing columns are mirrored in and missing rows smeared; a wider view is covered by
-    overlapping tiles. Rows above and below the training camera's view are not, because the network
-    reads depth from the row: they repeat the last row seen, and the second result, a mask of the
-    rows, leaves them out.
+    overlapping tiles, which are blended for the `smooth` outputs. Rows above and below the training
+    camera's view are not, because the network reads depth from the row: they repeat the last row
+    seen, and the second result, a mask of the rows, leaves them out.
     """
     width = round(camera.width * trained.fx / camera.fx)
     height = round(camera.height * trained.fy / camera.fy)
@@ -66,9 +67,9 @@ def at_training_scale(
     for name, values in tiles.items():
         margins = [[(0, 0), (start, canvas_width - trained.width - start)] for start in starts]
         placed = np.stack([np.pad(*pair) for pair in zip(values, margins, strict=True)])
-        if name == "labels":
-            whole = np.take_along_axis(placed, weights.argmax(0)[None], 0)[0]
-        else:
+        if name in smooth:
             whole = (placed * weights).sum(0) / weights.sum(0)
+        else:
+            whole = np.take_along_axis(placed, weights.argmax(0)[None], 0)[0]
         outputs[name] = whole[seen, left : left + width]
     return outputs, abs(rows - seen) <= ROW_MARGIN * trained.height

@@ -5,20 +5,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from mtdepth import masks
-from mtdepth.camera import Camera, check_focal, kept_rows, same_aspect
-from mtdepth.classes import IGNORE, ClassTable
+from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath
+from mtdepth.geometry import masks
+from mtdepth.geometry.camera import Camera, check_focal, same_aspect
 from mtdepth.images import (
-    check_pixels,
     remap,
     resize_bilinear,
     resize_nearest,
@@ -27,27 +24,16 @@ from mtdepth.images import (
 )
 from mtdepth.inference import lens
 from mtdepth.inference.backends import Arrays, Backend, open_backend
-from mtdepth.pixel_range import PixelRange
+from mtdepth.inference.job import Job
+from mtdepth.inference.outputs import outputs_of
+from mtdepth.inference.prediction import Prediction
+from mtdepth.io.files import StrPath
+from mtdepth.io.limits import check_pixels
+from mtdepth.io.pixel_range import PixelRange
 
 BATCH_PIXELS = 4 * 192 * 640  # of network input, in one call
 
 Pair = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """Arrays are [H, W] at the size of `image`, or [N, H, W] for a batch.
-
-    One is None if the model lacks its task. `depth_m` and `camera` are also None when the metres
-    cannot be known; `note` then says why. In `depth_m`, 0 means no value.
-    """
-
-    image: np.ndarray  # the input; the rectified frame, for unrectified input
-    depth_m: np.ndarray | None
-    disparity_px: np.ndarray | None  # what a second camera at the training baseline would see
-    labels: np.ndarray | None  # uint8 indices into the model's classes; 255 for none
-    camera: Camera | None  # the intrinsics that the arrays hold for
-    note: str = ""
 
 
 def load(model: StrPath, unrectified: bool | None = None) -> Model:
@@ -60,19 +46,24 @@ def load(model: StrPath, unrectified: bool | None = None) -> Model:
 
 
 class Model:
+    """A loaded model. Threads may share one."""
+
     def __init__(self, backend: Backend, unrectified: bool | None = None) -> None:
         self.backend, self.card = backend, backend.card
         self.recipe, self.size = self.card.recipe, (self.card.recipe.height, self.card.recipe.width)
         self.unrectified = self.card.unrectified if unrectified is None else unrectified
+        self.outputs = outputs_of(self.recipe)
         self.batch_size = max(1, BATCH_PIXELS // (self.size[0] * self.size[1]))
         self._check_kind(self.unrectified)
 
     @property
     def camera(self) -> Camera | None:
+        """The training camera. None for a model without depth."""
         return self.card.camera
 
     @property
     def classes(self) -> ClassTable | None:
+        """Its `names`, and a `palette` of colours by label. None for a model without labels."""
         return self.card.classes
 
     @property
@@ -82,7 +73,7 @@ class Model:
 
     @property
     def network(self) -> Any:
-        """The Keras model of a run folder or a SavedModel: see `models.network.build_network`."""
+        """The Keras model of a run folder, a SavedModel or a weights file."""
         if not hasattr(self.backend, "network"):
             raise UserError("An ONNX or LiteRT file has no Keras model. Load the run folder.")
         return self.backend.network
@@ -117,14 +108,7 @@ class Model:
         if not jobs:
             raise UserError("The batch is empty. Give at least one image.")
         results = [finish() for finish in self.run_jobs(jobs)]
-        if images.ndim < 4:
-            return results[0]
-        stacked: dict[str, Any] = {
-            name: np.stack([getattr(result, name) for result in results])
-            for name, value in vars(results[0]).items()
-            if isinstance(value, np.ndarray)
-        }
-        return dataclasses.replace(results[0], **stacked)
+        return Prediction.stacked(results) if images.ndim == 4 else results[0]
 
     def job(
         self,
@@ -140,7 +124,7 @@ class Model:
             return self._raw_job(image)
         uncut = self.card.uncut_size
         is_uncut = uncut and focal_px is None and same_aspect(uncut, (width, height))
-        rows = kept_rows(self.card.layout, height) if is_uncut else height
+        rows = int(height * self.card.top_share) if is_uncut else height
         camera, note = self.card.camera_for(width, rows), ""
         camera = camera and dataclasses.replace(camera, height=height)
         if focal_px is not None and self.camera:
@@ -183,32 +167,29 @@ class Model:
         return [
             self._through_other_lens(job)
             if job.other_lens
-            else functools.partial(job.finish, next(plain))
+            else functools.partial(job.finish, self.outputs, next(plain))
             for job in jobs
         ]
 
     def _call(self, images: np.ndarray) -> Arrays:
         starts = range(0, len(images), self.batch_size)
         parts = [self.backend(images[start : start + self.batch_size]) for start in starts]
-        names = [name for name in ("disparity_px", "labels") if name in parts[0]]
-        outputs: Arrays = {name: np.concatenate([part[name] for part in parts]) for name in names}
-        if "disparity_px" in outputs:
-            disparity_px = outputs.pop("disparity_px")
-            outputs["disparity"] = disparity_px / disparity_px.shape[2]
-        return outputs
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def _through_other_lens(self, job: Job) -> Callable[[], Prediction]:
         assert job.camera and self.camera
         trained = self.camera.resized(*self.size[::-1])
-        outputs, seen = lens.at_training_scale(
-            job.image, job.camera, trained, self.run, job.has_axis
+        smooth = {output.name for output in self.outputs if output.is_smooth}
+        maps, seen = lens.at_training_scale(
+            job.image, job.camera, trained, self.run, job.has_axis, smooth
         )
-        # As a fraction of this image's width, for a rig with this lens and the training baseline.
-        outputs["disparity"] *= job.camera.depth_m(1.0) / trained.depth_m(1.0)
-        if "labels" in outputs and not seen.all():
-            whole = self.run(job.pixels[None])["labels"][0]
-            outputs["labels"][~seen] = resize_nearest(whole, *outputs["labels"].shape)[~seen]
-        return functools.partial(job.finish, outputs, seen)
+        ratio = job.camera.depth_m(1.0) / trained.depth_m(1.0)
+        squashed = functools.cache(lambda: self.run(job.pixels[None]))
+        for output in self.outputs:
+            values = maps[output.name] = output.through_lens(maps[output.name], ratio)
+            if not output.needs_scene and not seen.all():
+                values[~seen] = resize_nearest(squashed()[output.name][0], *values.shape)[~seen]
+        return functools.partial(job.finish, self.outputs, maps, seen)
 
     def _raw_job(self, image: np.ndarray) -> Job:
         assert self.camera and self.camera.raw
@@ -261,55 +242,6 @@ class Model:
                 "This export takes only raw frames (--unrectified). For rectified ones, use its "
                 "run folder or export that with --rectified."
             )
-
-
-@dataclass(frozen=True)
-class Job:
-    """One image on its way through a model."""
-
-    image: np.ndarray
-    pixels: np.ndarray  # what the backend takes
-    camera: Camera | None
-    rows: int  # how many of the image's rows, from the top, the network sees
-    mask: np.ndarray | None  # where those show the scene; None for everywhere
-    note: str = ""
-    other_lens: bool = False
-    has_axis: bool = False
-    was_raw: bool = False
-
-    def finish(self, outputs: Arrays, seen_rows: np.ndarray | None = None) -> Prediction:
-        height, width = self.rows, self.image.shape[1]
-        depth_m = disparity_px = labels = None
-        notes = [f"No depth in metres: {self.note}."] if self.note else []
-        if "disparity" in outputs:
-            disparity = resize_bilinear(outputs["disparity"], height, width)
-            disparity_px = disparity * width
-            if self.camera:
-                depth_m = self.camera.depth_m(np.maximum(disparity, 1e-9, out=disparity))
-            hidden = []
-            if seen_rows is not None and not seen_rows.all():
-                hidden.append(~resize_nearest(seen_rows[:, None], height, 1)[:, 0])
-                notes.append("Depth is 0 in the rows above and below the training camera's view.")
-            if self.mask is not None:
-                hidden.append(~self.mask)
-                notes.append("Depth is 0 on a black border, and under the training camera's mask.")
-            for pixels in hidden:
-                disparity_px[pixels] = 0
-                if depth_m is not None:
-                    depth_m[pixels] = 0
-        if "labels" in outputs:
-            labels = resize_nearest(outputs["labels"], height, width)
-        if height < len(self.image):
-            notes.append("The bottom rows, where the car's bonnet is, have no depth or labels.")
-        maps = self._whole(depth_m, 0), self._whole(disparity_px, 0), self._whole(labels, IGNORE)
-        return Prediction(self.image, *maps, self.camera, " ".join(notes))
-
-    def _whole(self, values: np.ndarray | None, no_value: int) -> np.ndarray | None:
-        """`values` with the rows that the network did not see."""
-        below = len(self.image) - self.rows
-        if values is None or not below:
-            return values
-        return np.pad(values, [(0, below), (0, 0)], constant_values=no_value)
 
 
 def _as_rgb(image: np.ndarray) -> np.ndarray:

@@ -12,21 +12,22 @@ from tqdm import tqdm
 
 from mtdepth.data.levels import settle_range
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath
-from mtdepth.images import encode_depth, read_image, write_image
-from mtdepth.inference.cloud import write_cloud
+from mtdepth.images import read_image, write_image
 from mtdepth.inference.inputs import CAMERA_RAW, is_video, output_stems
-from mtdepth.inference.model import Job, Model, Pair, Prediction
+from mtdepth.inference.job import Job
+from mtdepth.inference.model import Model, Pair
+from mtdepth.inference.outputs import OUTPUTS, all_files
+from mtdepth.inference.prediction import Prediction
 from mtdepth.inference.preview import preview
-from mtdepth.inference.results import CAMERA_ENDING, ENDINGS, Results, preview_ending
-from mtdepth.parallel import batched, thread_map
-from mtdepth.pixel_range import PixelRange
-from mtdepth.video import Video, video_writer
+from mtdepth.inference.results import CAMERA_ENDING, Results, preview_ending
+from mtdepth.io.files import StrPath
+from mtdepth.io.parallel import batched, thread_map
+from mtdepth.io.pixel_range import PixelRange
+from mtdepth.io.video import Video, video_writer
 
 log = logging.getLogger(__name__)
 
-OUTPUTS = {"depth": "depth", "npy": "depth", "cloud": "depth", "labels": "semantic", "preview": ""}
-DEFAULT_OUTPUTS = ("depth", "labels", "preview")
+PREVIEW = "preview"  # the one choice of --outputs that draws several
 
 _Item = tuple[Path, int | None, Job]  # an input, the frame's number if it is a video, and its job
 
@@ -42,15 +43,14 @@ def predict_files(
     """Write `outputs` for each image and video frame under `out`. Returns how many there were.
 
     An input that cannot be read, or cannot give one of `outputs`, does not stop the others; it is
-    reported at the end. By default, each gets those of `DEFAULT_OUTPUTS` that it can give.
+    reported at the end. By default, each gets the default ones that it can give.
     """
     stems = output_stems([Path(path) for path in inputs])
     wanted, lens = _checked(outputs, model), (focal_px, principal_point)
-    needs_depth = outputs is not None and any(OUTPUTS[name] == "depth" for name in wanted)
     images = [path for path in stems if not is_video(path)]
     pixel_range = model.pixel_range or settle_range(images)
     results = Results(out, model, stems, wanted, (lens, pixel_range))
-    writer = _Writer(model, results, wanted, needs_depth, lens)
+    writer = _Writer(model, results, wanted, outputs is not None, lens)
     count = writer.images(images, pixel_range)
     count += sum(writer.video(path) for path in stems if is_video(path))
     for note in list(writer.notes)[:3]:
@@ -65,16 +65,20 @@ def predict_files(
 
 
 def _checked(outputs: Collection[str] | None, model: Model) -> set[str]:
-    possible = {name for name, task in OUTPUTS.items() if getattr(model.recipe, task, True)}
     if outputs is None:
-        return possible.intersection(DEFAULT_OUTPUTS)
+        files = {name: file for output in model.outputs for name, file in output.files.items()}
+        return {PREVIEW, *(name for name, file in files.items() if file.by_default)}
+    owners = {name: output for output in OUTPUTS for name in output.files}
+    choices = ", ".join([*owners, PREVIEW])
     if not outputs:
-        raise UserError(f"--outputs is empty. Choose from: {', '.join(OUTPUTS)}.")
-    for name in outputs:
-        if name not in OUTPUTS:
-            raise UserError(f"--outputs has no {name!r}. Choose from: {', '.join(OUTPUTS)}.")
-        if name not in possible:
-            raise UserError(f"The model has no {OUTPUTS[name]} task. Drop {name} from --outputs.")
+        raise UserError(f"--outputs is empty. Choose from: {choices}.")
+    for name in sorted(set(outputs) - {PREVIEW}):
+        if name not in owners:
+            raise UserError(f"--outputs has no {name!r}. Choose from: {choices}.")
+        if owners[name] not in model.outputs:
+            raise UserError(
+                f"The model has no {owners[name].task} task. Drop {name} from --outputs."
+            )
     return set(outputs)
 
 
@@ -84,11 +88,12 @@ class _Writer:
         model: Model,
         results: Results,
         outputs: set[str],
-        needs_depth: bool,
+        needs_all: bool,
         lens: tuple[float | Pair | None, Pair | None],
     ) -> None:
         self.model, self.results, self.lens = model, results, lens
-        self.outputs, self.needs_depth = outputs, needs_depth
+        self.outputs, self.needs_all = outputs, needs_all
+        self.files = [file for name, file in all_files().items() if name in outputs]
         self.notes: dict[str, None] = {}
         self.failures: dict[Path, str] = {}
 
@@ -120,7 +125,7 @@ class _Writer:
 
         video, count = Video(path), 0
         with contextlib.ExitStack() as stack:
-            if "preview" in self.outputs:
+            if PREVIEW in self.outputs:
                 partial = stack.enter_context(self.results.write(path, preview_ending(path)))
                 append = stack.enter_context(video_writer(partial, video.frames_per_s))
             pictures = self._through_model(thread_map(prepare, enumerate(video)))
@@ -145,15 +150,19 @@ class _Writer:
         self, source: Path, frame: int | None, job: Job, prediction: Prediction
     ) -> np.ndarray | None:
         """Write one image's results. A video frame's preview is returned instead."""
-        if self.needs_depth and prediction.depth_m is None:
+        possible = [file for file in self.files if file.needs in prediction.maps]
+        if self.needs_all and len(possible) < len(self.files):
             self.failures[source] = f"{source}: {prediction.note}"
         elif prediction.note:
             self.notes[prediction.note] = None
-        self._write_maps(source, "" if frame is None else f"/{frame:06d}", prediction)
+        frame_name = "" if frame is None else f"/{frame:06d}"
+        for file in possible:
+            with self.results.write(source, frame_name + file.ending) as partial:
+                file.write(partial, prediction, self.model.card)
         if job.was_raw and job.camera and frame in (None, 0):
             with self.results.write(source, CAMERA_ENDING) as partial:
                 job.camera.write(partial)
-        if "preview" not in self.outputs:
+        if PREVIEW not in self.outputs:
             return None
         picture = preview(prediction, self.model.card)
         if frame is not None:
@@ -161,22 +170,3 @@ class _Writer:
         with self.results.write(source, preview_ending(source)) as partial:
             write_image(partial, picture)
         return None
-
-    def _write_maps(self, source: Path, frame_name: str, prediction: Prediction) -> None:
-        def file_of(output: str) -> contextlib.AbstractContextManager[Path]:
-            return self.results.write(source, frame_name + ENDINGS[output])
-
-        if prediction.labels is not None and "labels" in self.outputs:
-            with file_of("labels") as partial:
-                write_image(partial, prediction.labels)
-        if prediction.depth_m is None:
-            return
-        if "depth" in self.outputs:
-            with file_of("depth") as partial:
-                write_image(partial, encode_depth(prediction.depth_m))
-        if "npy" in self.outputs:
-            with file_of("npy") as partial:
-                np.save(partial, prediction.depth_m)
-        if "cloud" in self.outputs:
-            with file_of("cloud") as partial:
-                write_cloud(partial, prediction, self.model.card)

@@ -7,27 +7,17 @@ import math
 import cv2
 import numpy as np
 
-from mtdepth.card import ModelCard
-from mtdepth.classes import ClassTable
+from mtdepth.core.card import ModelCard
+from mtdepth.core.classes import ClassTable
 from mtdepth.images import resize_bilinear, resize_nearest, to_network_size
-from mtdepth.inference.model import Prediction
+from mtdepth.inference.prediction import Prediction
+from mtdepth.io.colors import COLORS, OCTAVES, color_disparity
 
-OCTAVES = 6  # the scale runs from the model's nearest depth to 64 times that
 WIDTHS = 480, 1024  # a preview's narrowest and widest
 MAX_HEIGHT = 1024
 LINE_PX = 22
-_COLORS = cv2.cvtColor(
-    cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_MAGMA),
-    cv2.COLOR_BGR2RGB,
-)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _WHITE = 255, 255, 255
-
-
-def color_disparity(disparity: np.ndarray, largest: float) -> np.ndarray:
-    """RGB on a logarithmic scale: bright at `largest` and over, black far away and at 0."""
-    place = np.log2(np.maximum(disparity / largest, 2.0**-OCTAVES)) * (255 / OCTAVES) + 255
-    return cv2.applyColorMap(cv2.convertScaleAbs(place), _COLORS)
 
 
 def preview(prediction: Prediction, card: ModelCard) -> np.ndarray:
@@ -57,7 +47,7 @@ def preview(prediction: Prediction, card: ModelCard) -> np.ndarray:
 
 def _scale(width: int, nearest_m: float | None) -> np.ndarray:
     strip = np.zeros((LINE_PX + 12, width, 3), np.uint8)
-    strip[2:12] = _COLORS[np.linspace(255, 0, width).astype(int), 0]
+    strip[2:12] = COLORS[np.linspace(255, 0, width).astype(int), 0]
     if nearest_m is None:
         _write(strip, "near to far, with no scale in metres", 4, 12)
         return strip

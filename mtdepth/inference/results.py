@@ -9,20 +9,19 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath, content_digest, value_digest
-from mtdepth.inference.backends import fingerprint
-from mtdepth.inference.inputs import is_video
+from mtdepth.gate.outputs import Inputs, OutputFolder
+from mtdepth.gate.ownership import Record, untouched_json
+from mtdepth.inference.inputs import PREVIEW_ENDINGS, is_video
 from mtdepth.inference.model import Model
-from mtdepth.outputs import Inputs, OutputFolder
-from mtdepth.ownership import Record, untouched_json
+from mtdepth.inference.outputs import all_files
+from mtdepth.io.files import StrPath, content_digest, value_digest
 
-ENDINGS = {"depth": ".depth.png", "npy": ".depth.npy", "cloud": ".ply", "labels": ".labels.png"}
 CAMERA_ENDING = ".camera.json"
 CLASSES = "classes.json"
 
 
 def preview_ending(source: Path) -> str:
-    return ".preview.mp4" if is_video(source) else ".preview.jpg"
+    return PREVIEW_ENDINGS["video" if is_video(source) else "image"]
 
 
 class Results:
@@ -38,7 +37,7 @@ class Results:
     ) -> None:
         self._folder = OutputFolder(out, "predict", Inputs(*stems))
         self._model, self._stems, self._outputs = model, stems, outputs
-        self._maker = fingerprint(model.backend)
+        self._maker = model.backend.fingerprint()
         self._settings = repr((settings, model.unrectified))
         self._origin = functools.cache(self._origin_of)
         self._folder.claim(self._names())
@@ -81,7 +80,7 @@ class Results:
 
     def _names(self) -> Iterator[str]:
         """All that may be written. A video's length is not known, so its folder is looked into."""
-        endings = [ENDINGS[name] for name in self._outputs if name in ENDINGS]
+        endings = [file.ending for name, file in all_files().items() if name in self._outputs]
         camera, may_be_raw = self._model.camera, self._model.unrectified is not False
         for source, stem in self._stems.items():
             if "preview" in self._outputs:

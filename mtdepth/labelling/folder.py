@@ -10,15 +10,15 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from mtdepth.classes import ClassTable
-from mtdepth.data.datasets import Dataset
+from mtdepth.core.classes import ClassTable
 from mtdepth.data.lists import relative_name
+from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath, content_digest, file_stamp, value_digest
+from mtdepth.gate.outputs import Inputs, OutputFolder
+from mtdepth.gate.ownership import Record
 from mtdepth.images import find_files, read_ids, write_image
-from mtdepth.outputs import Inputs, OutputFolder
-from mtdepth.ownership import Record
-from mtdepth.parallel import batched, thread_map
+from mtdepth.io.files import StrPath, content_digest, file_stamp, value_digest
+from mtdepth.io.parallel import batched, thread_map
 
 log = logging.getLogger(__name__)
 

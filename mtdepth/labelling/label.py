@@ -10,15 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from mtdepth.classes import IGNORE, MODEL_LABELLED
+from mtdepth.core.classes import IGNORE, MODEL_LABELLED
 from mtdepth.data.datasets import open_dataset
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import StrPath, value_digest
 from mtdepth.images import read_image, resize_bilinear
+from mtdepth.io.files import StrPath, value_digest
+from mtdepth.io.parallel import batched, thread_map
 from mtdepth.labelling import DEFAULT_TEACHER
 from mtdepth.labelling.folder import LabelsFolder
 from mtdepth.labelling.teachers import Teacher, open_teacher
-from mtdepth.parallel import batched, thread_map
 
 log = logging.getLogger(__name__)
 

@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from mtdepth import hub
-from mtdepth.classes import CITYSCAPES_LABEL_IDS, ClassTable
+from mtdepth.core.classes import CITYSCAPES_LABEL_IDS, ClassTable
+from mtdepth.core.weights import CARD_NAME
 from mtdepth.errors import UserError
-from mtdepth.files import content_digest, read_json, value_digest
 from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN, to_network_size
-from mtdepth.inference.backends import CARD_NAME, fingerprint, onnx_session
+from mtdepth.inference.backends import onnx_session
 from mtdepth.inference.model import load
+from mtdepth.io import hub
+from mtdepth.io.files import content_digest, read_json, value_digest
+from mtdepth.io.pixel_range import PixelRange
 from mtdepth.labelling.sizes import InputSize
-from mtdepth.pixel_range import PixelRange
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def open_teacher(name: str) -> Teacher:
             )
         fix = "pass the folder with it and the repository's two config files as --teacher"
         *_, fetched = (hub.fetch(name, part, fix) for part in (*_CONFIGS, "onnx/model.onnx"))
-        return _foreign(name, fetched, onnx_session(fetched, gpu=True))
+        return _transformers_teacher(name, fetched, onnx_session(fetched, gpu=True))
     files = (
         file for file in (path, path / "model.onnx", path / "onnx/model.onnx") if file.is_file()
     )
@@ -62,11 +63,11 @@ def open_teacher(name: str) -> Teacher:
     if file:
         session = onnx_session(file, gpu=True)
         if CARD_NAME not in session.get_modelmeta().custom_metadata_map:
-            return _foreign(str(path.resolve()), file, session)
-    return _own(file or path)
+            return _transformers_teacher(str(path.resolve()), file, session)
+    return _mtdepth_teacher(file or path)
 
 
-def _own(path: Path) -> Teacher:
+def _mtdepth_teacher(path: Path) -> Teacher:
     model = load(path)
     if not model.classes:
         raise UserError(
@@ -77,7 +78,7 @@ def _own(path: Path) -> Teacher:
     logits = getattr(model.backend, "logits", None)
     return Teacher(
         str(path.resolve()),
-        fingerprint(model.backend),
+        model.backend.fingerprint(),
         model.classes,
         model.batch_size,
         lambda image: to_network_size(image, *model.size),
@@ -87,7 +88,7 @@ def _own(path: Path) -> Teacher:
     )
 
 
-def _foreign(name: str, file: Path, session: Any) -> Teacher:
+def _transformers_teacher(name: str, file: Path, session: Any) -> Teacher:
     """A model with Transformers' interface: float [N, 3, H, W] in, logits [N, C, h, w] out."""
     folder = file.parent.parent if file.parent.name == "onnx" else file.parent
     config, processing = (read_json(folder / n) if (folder / n).is_file() else {} for n in _CONFIGS)

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from mtdepth.layers import cpu_kernels
-from mtdepth.layers.compilation import under_xla
+from mtdepth.layers.forms import Form, current_form
 from mtdepth.layers.resampling import upsample
 
 
@@ -41,11 +41,13 @@ class Conv(keras.layers.Layer):
         if bias is not None:
             self.bias = self.add_weight(sizes[3:], keras.initializers.Constant(bias), name="bias")
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        x = self._convolve(x, tf.convert_to_tensor(self.kernel), training and not under_xla())
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        x = self._convolve(
+            x, tf.convert_to_tensor(self.kernel), current_form() is Form.CPU_TRAINING
+        )
         if self.bias is not None:
             x = tf.nn.bias_add(x, self.bias)
-        return _elu(x, training) if self.elu else x
+        return _elu(x) if self.elu else x
 
     def _convolve(self, x: tf.Tensor, kernel: tf.Tensor, cpu_training: bool) -> tf.Tensor:
         if cpu_training and self.size == 1 and self.stride > 1:
@@ -63,15 +65,15 @@ class Conv(keras.layers.Layer):
 
 
 class Elu(keras.layers.Layer):
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return _elu(x, training)
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return _elu(x)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape
 
 
-def _elu(x: tf.Tensor, training: bool) -> tf.Tensor:
-    return cpu_kernels.elu(x) if training and not under_xla() else tf.nn.elu(x)
+def _elu(x: tf.Tensor) -> tf.Tensor:
+    return cpu_kernels.elu(x) if current_form() is Form.CPU_TRAINING else tf.nn.elu(x)
 
 
 class UpConv(Conv):

@@ -7,13 +7,14 @@ on small maps. Without AVX-512, its kernel gradient runs at under half its matri
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from mtdepth.layers.compilation import target
+from mtdepth.core.runtime import onednn_has
+from mtdepth.layers.forms import Form, current_form, has_gpu
 from mtdepth.layers.resampling import resize_matrix
-from mtdepth.runtime import onednn_has
 
 WIDE = 128  # channels from which mixing before upsampling saves more than its transposes cost
 
@@ -23,12 +24,13 @@ Backward = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 def conv2d(x: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
     """`tf.nn.conv2d`, which for a batch of one falls to oneDNN's reference kernel in TensorFlow
     2.22, hundreds of times slower. Two other operators do not."""
-    if target() != "tensorflow" or (x.shape[0] or 0) > 1:
-        return tf.nn.conv2d(x, kernel, stride, padding)
-    if x.shape[0] is None:  # a graph for inference: this one has no gradient, and is the faster
-        strides = [1, stride, stride, 1]
+    form, batch = current_form(), x.shape[0]
+    strides = [1, stride, stride, 1]
+    if form is Form.CPU_INFERENCE and batch in (None, 1):  # the faster one, without a gradient
         return tf.raw_ops.Conv(input=x, filter=kernel, strides=strides, padding=padding)
-    return tf.nn.conv3d(x[None], kernel[None], [1, 1, stride, stride, 1], padding)[0]
+    if batch == 1 and form is not Form.CONVERTER and not has_gpu():
+        return tf.nn.conv3d(x[None], kernel[None], [1, *strides], padding)[0]
+    return tf.nn.conv2d(x, kernel, stride, padding)
 
 
 def _rows(x: tf.Tensor) -> tf.Tensor:
@@ -41,10 +43,14 @@ def _like(rows: tf.Tensor, x: tf.Tensor) -> tf.Tensor:
 
 def _neighbours(x: tf.Tensor, axis: int) -> tf.Tensor:
     """Each pixel's channels between those of its two neighbours along `axis`."""
-    padded = tf.pad(x, [[int(axis == i)] * 2 for i in range(4)])
-    size = [x.shape[axis] if axis == i else -1 for i in range(4)]
-    starts = [[shift * (axis == i) for i in range(4)] for shift in range(3)]
-    return tf.concat([tf.slice(padded, start, size) for start in starts], 3)
+    padded = tf.pad(x, _along(axis, [1, 1], [0, 0]))
+    size = _along(axis, x.shape[axis], -1)
+    return tf.concat([tf.slice(padded, _along(axis, shift, 0), size) for shift in range(3)], 3)
+
+
+def _along(axis: int, value: Any, elsewhere: Any) -> list[Any]:
+    """One value for each of four axes."""
+    return [value if i == axis else elsewhere for i in range(4)]
 
 
 def convolve(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -67,7 +73,7 @@ def _through_patches(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Backwa
         for axis in 1, 2:
             count, thirds = x.shape[axis], tf.split(dx, 3, 3)
             padded = [
-                tf.pad(third, [[shift, 2 - shift] if axis == i else [0, 0] for i in range(4)])
+                tf.pad(third, _along(axis, [shift, 2 - shift], [0, 0]))
                 for shift, third in enumerate(thirds)
             ]
             dx = tf.split(tf.add_n(padded), [1, count, 1], axis)[1]
@@ -108,9 +114,8 @@ def upsample_and_convolve(x: tf.Tensor, kernel: tf.Tensor, method: str) -> tf.Te
     side_by_side = tf.transpose(tf.reshape(kernel, [9, inputs, outputs]), [1, 0, 2])
     taps = _rows(x) @ tf.reshape(side_by_side, [inputs, 9 * outputs])
     taps = tf.reshape(taps, [-1, height, width, 3, 3, outputs])
-    taps = tf.transpose(
-        taps, [4, 2, 0, 3, 1, 5]
-    )  # column tap, column, batch, row tap, row, channel
+    # To column tap, column, batch, row tap, row, channel.
+    taps = tf.transpose(taps, [4, 2, 0, 3, 1, 5])
     y = spread(width) @ tf.reshape(taps, [3 * width, -1])
     y = tf.transpose(tf.reshape(y, [2 * width, -1, 3 * height, outputs]), [2, 1, 0, 3])
     y = spread(height) @ tf.reshape(y, [3 * height, -1])

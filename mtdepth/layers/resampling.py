@@ -9,13 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mtdepth.layers.compilation import under_xla
+from mtdepth.layers.forms import Form, current_form
 
 
 def upsample(features: tf.Tensor, method: str) -> tf.Tensor:
     """[B, H, W, C] to [B, 2H, 2W, C], "bilinear" or "nearest"."""
     # XLA lacks the gradients of TensorFlow's resizes, and fuses the shifts into one kernel.
-    if under_xla():
+    if current_form() is Form.PLAIN:
         near = 0.75 if method == "bilinear" else 1.0
         return _double(_double(features, 1, near), 2, near)
     size = [2 * features.shape[1], 2 * features.shape[2]]

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from mtdepth.layers.compilation import fused_in_training
 from mtdepth.layers.cpu_kernels import conv2d
+from mtdepth.layers.forms import fused_in_cpu_training
 from mtdepth.layers.resampling import resize_by_matrices
 
 PATCH_PX = 14
@@ -71,7 +71,7 @@ class Linear(keras.layers.Layer):
         return *shape[:-1], self.units
 
 
-@fused_in_training
+@fused_in_cpu_training
 def _normalise(x: tf.Tensor, gamma: tf.Tensor, beta: tf.Tensor) -> tf.Tensor:
     wide = tf.cast(x, tf.float32)
     centred = wide - tf.reduce_mean(wide, -1, keepdims=True)
@@ -84,14 +84,14 @@ class LayerNorm(keras.layers.Layer):
         self.gamma = self.add_weight(shape[-1:], "ones", name="gamma", autocast=False)
         self.beta = self.add_weight(shape[-1:], "zeros", name="beta", autocast=False)
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return _normalise(x, *map(tf.convert_to_tensor, (self.gamma, self.beta)), training=training)
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return _normalise(x, *map(tf.convert_to_tensor, (self.gamma, self.beta)))
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape
 
 
-@fused_in_training
+@fused_in_cpu_training
 def _gelu(x: tf.Tensor) -> tf.Tensor:
     wide = tf.cast(x, tf.float32)
     return tf.cast(0.5 * wide * (1.0 + tf.math.erf(wide * 0.5**0.5)), x.dtype)
@@ -100,8 +100,8 @@ def _gelu(x: tf.Tensor) -> tf.Tensor:
 class Gelu(keras.layers.Layer):
     """The exact GELU, by erf: TensorFlow's own uses erfc, which ONNX lacks."""
 
-    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
-        return _gelu(x, training=training)
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return _gelu(x)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape

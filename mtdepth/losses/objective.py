@@ -1,88 +1,184 @@
-"""The terms that a recipe asks for, and their weighted sum."""
+"""The table of loss terms, and their weighted sum.
+
+A term is a function of the network's `outputs`, the `batch` and the recipe. It is a mean over
+images, so it does not depend on how a batch is split between devices. The batch holds the frames
+that `data.augment` gives, and "sky" [B, H, W, 1] if there is such a class.
+"""
 
 from __future__ import annotations
 
-import collections
-from collections.abc import Iterable, Mapping
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import tensorflow as tf
 
-from mtdepth.layers.warp import warp
+from mtdepth import plugins
+from mtdepth.errors import UserError
+from mtdepth.layers.warp import DisparityWarp
 from mtdepth.losses import semantic, stereo
 from mtdepth.recipes import Recipe
 
 Tensors = Mapping[str, tf.Tensor]
+Term = Callable[[Tensors, Tensors, Recipe], tf.Tensor | None]  # None where it does not apply
 
 
-def loss_terms(
-    outputs: Tensors, targets: Tensors, recipe: Recipe, sky: int | None = None
-) -> dict[str, tf.Tensor]:
-    """Each term before its weight, as a scalar. Term "x" has the weight `recipe.x_weight`.
-
-    `outputs` are the network's. `targets` has "left" and, as the recipe needs them, "right",
-    "labels" and "hints"; "left_mask" and "right_mask", if any, are 0 at pixels that count nowhere.
-    `sky` is the index of the class at infinity. Every term is a mean over
-    images, so it does not depend on how a batch is split between devices.
-    """
-    terms: dict[str, tf.Tensor] = {}
-    labels = targets.get("labels")
-    if recipe.semantic:
-        errors = semantic.cross_entropy(outputs["logits"], labels, recipe.class_balance)
-        terms["semantic"] = tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]))
-    if not recipe.depth:
-        return terms
-    terms |= _stereo_terms(outputs, targets, recipe)
-    disparity = outputs["disparity_0"][..., :1]
-    hints = targets.get("hints", 0.0)
-    if recipe.semantic and recipe.cross_task != "none":
-        paper = recipe.cross_task == "paper"
-        term = semantic.multi_task if paper else semantic.cross_domain_discontinuity
-        terms["cross_task"] = _sum_of_means(term(disparity, labels))
-    if recipe.semantic and recipe.sky_weight and sky is not None:
-        is_sky = tf.cast(labels == sky, tf.float32)
-        terms["sky"] = tf.reduce_mean(disparity * is_sky) / recipe.start_disparity
-        hints *= 1 - is_sky
-    if recipe.hint_weight:
-        errors = tf.reduce_sum(stereo.hint_error(disparity, hints), [1, 2, 3])
-        counts = tf.reduce_sum(tf.cast(hints > 0, tf.float32), [1, 2, 3])
-        terms["hint"] = tf.reduce_mean(errors / tf.maximum(counts, 1.0))
-    return terms
+def loss_terms(outputs: Tensors, batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
+    """Each term that the recipe asks for, before its weight, as a scalar."""
+    terms = {name: term(outputs, batch, recipe) for name, term in TERMS.items()}
+    terms |= {name: _extra(name, outputs, batch, recipe) for name, _ in recipe.extra_losses}
+    return {name: value for name, value in terms.items() if value is not None}
 
 
 def total_loss(terms: Tensors, recipe: Recipe, cross_task_on: tf.Tensor | float) -> tf.Tensor:
-    weights = {name: getattr(recipe, f"{name}_weight") for name in terms}
-    if "cross_task" in weights:
-        weights["cross_task"] *= cross_task_on
+    """Eq. 2. Our own term "x" has the weight `recipe.x_weight`."""
+    weights = {name: getattr(recipe, f"{name}_weight") for name in TERMS}
+    weights["cross_task"] *= cross_task_on
+    weights |= dict(recipe.extra_losses)
     return tf.add_n([weights[name] * term for name, term in terms.items()])
 
 
-def _stereo_terms(outputs: Tensors, targets: Tensors, recipe: Recipe) -> Tensors:
-    """Eq. 2: each term summed over the scales and views that the network predicts."""
-    terms: dict[str, tf.Tensor] = collections.defaultdict(float)
-    images = [targets["left"], targets["right"]]
-    masks = [targets[name] for name in ("left_mask", "right_mask") if name in targets]
-    for scale in range(sum(name.startswith("disparity_") for name in outputs)):
+def _semantic(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    if not recipe.semantic:
+        return None
+    errors = semantic.cross_entropy(outputs["logits"], batch["labels"], recipe.class_balance)
+    return tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]))
+
+
+def _image(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    if not (recipe.depth and recipe.image_weight):
+        return None
+    warp, total = DisparityWarp(), 0.0
+    for view in _views(outputs, batch):
+        estimate = warp(view.other_image, view.offset)
+        total += _sum_of_means(stereo.image_error(estimate, view.image), view.mask_of_both)
+    return total
+
+
+def _smoothness(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    if not (recipe.depth and recipe.smoothness_weight):
+        return None
+    total = 0.0
+    for view in _views(outputs, batch):
+        total += _sum_of_means(stereo.smoothness(view.disparity, view.image), view.mask) / view.step
+    return total
+
+
+def _left_right(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    if not (recipe.depth and recipe.left_right_weight and outputs["disparity_0"].shape[3] == 2):
+        return None
+    total = 0.0
+    for view in _views(outputs, batch):
+        error = stereo.left_right_error(view.disparity, view.other_disparity, view.sign)
+        total += _sum_of_means([error], view.mask_of_both)
+    return total
+
+
+def _cross_task(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    if not (recipe.depth and recipe.semantic) or recipe.cross_task == "none":
+        return None
+    forms = {"paper": semantic.multi_task, "ramirez": semantic.cross_domain_discontinuity}
+    return _sum_of_means(forms[recipe.cross_task](_input_disparity(outputs), batch["labels"]))
+
+
+def _sky(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    """The sky's mean disparity, which should be 0, over the scene's typical one."""
+    if not (recipe.depth and recipe.sky_weight and "sky" in batch):
+        return None
+    in_sky = tf.where(batch["sky"], _input_disparity(outputs), 0.0)
+    return tf.reduce_mean(in_sky) / recipe.start_disparity
+
+
+def _hint(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    """Each image's mean over its pixels that have a hint."""
+    if not (recipe.depth and recipe.hint_weight):
+        return None
+    hints = batch["hints"]
+    if recipe.sky_weight and "sky" in batch:
+        hints = tf.where(batch["sky"], 0.0, hints)
+    errors = tf.reduce_sum(stereo.hint_error(_input_disparity(outputs), hints), [1, 2, 3])
+    counts = tf.math.count_nonzero(hints, [1, 2, 3], dtype=tf.float32)
+    return tf.reduce_mean(errors / tf.maximum(counts, 1.0))
+
+
+TERMS: dict[str, Term] = {
+    "semantic": _semantic,
+    "image": _image,
+    "smoothness": _smoothness,
+    "left_right": _left_right,
+    "cross_task": _cross_task,
+    "sky": _sky,
+    "hint": _hint,
+}
+
+
+def check_extra_losses(recipe: Recipe) -> None:
+    for name, _ in recipe.extra_losses:
+        if name in TERMS:
+            raise UserError(f"The loss {name!r} is built in. Use --{name}_weight, or rename yours.")
+        if name not in plugins.LOSSES:
+            raise UserError(
+                f"There is no loss {name!r}. Pass the file that registers it as --plugin. "
+                f"Registered now: {', '.join(plugins.LOSSES) or 'none'}."
+            )
+
+
+def _extra(name: str, outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor:
+    """A plugin's term. A map at the image's size counts only where the scene shows."""
+    wide = {key: tf.cast(values, tf.float32) for key, values in outputs.items()}
+    try:
+        values = tf.cast(plugins.LOSSES[name].function(wide, dict(batch), recipe), tf.float32)
+    except Exception as error:
+        raise plugins.failure(f"The loss {name!r}", error) from error
+    mask = batch.get("left.mask")
+    if mask is not None and values.shape.rank == 4 and stereo.is_map_of(values, mask):
+        values = stereo.masked(values, mask)
+    return tf.reduce_mean(values)
+
+
+class _View(NamedTuple):
+    """One predicted view at one scale, beside the pair's other view."""
+
+    step: int  # how many of the input's pixels one of its own spans
+    sign: float  # of the way to the other view
+    image: tf.Tensor
+    disparity: tf.Tensor  # as the sample's own rig sees it
+    mask: tf.Tensor | None
+    other_image: tf.Tensor
+    other_disparity: tf.Tensor | None
+    other_mask: tf.Tensor | None
+
+    @property
+    def offset(self) -> tf.Tensor:
+        return self.sign * self.disparity
+
+    @property
+    def mask_of_both(self) -> tf.Tensor | None:
+        if self.mask is None:
+            return None
+        return self.mask * stereo.lands_on(self.other_mask, self.offset)
+
+
+def _views(outputs: Tensors, batch: Tensors) -> Iterator[_View]:
+    """Every scale and view that the network predicts."""
+    images = [batch["left"], batch["right"]]
+    masks = [batch.get("left.mask"), batch.get("right.mask")]
+    halve = functools.partial(tf.nn.avg_pool2d, ksize=2, strides=2, padding="VALID")
+    scales = [name for name in outputs if name.startswith("disparity_")]
+    for scale in range(len(scales)):
         if scale:
-            images = [tf.nn.avg_pool2d(image, 2, 2, "VALID") for image in images]
-            masks = [-tf.nn.max_pool2d(-mask, 2, 2, "VALID") for mask in masks]
-        both = outputs[f"disparity_{scale}"]
-        disparities = tf.split(both, both.shape[3], 3)
-        for view, (disparity, sign) in enumerate(zip(disparities, (-1.0, 1.0), strict=False)):
-            image, other = images[view], images[1 - view]
-            shown = shown_in_both = None
-            if masks:
-                shown = masks[view]
-                shown_in_both = shown * stereo.lands_on(masks[1 - view], sign * disparity)
-            if recipe.image_weight:
-                estimate = warp(other, sign * disparity)
-                terms["image"] += _sum_of_means(stereo.image_error(estimate, image), shown_in_both)
-            if recipe.smoothness_weight:
-                maps = stereo.smoothness(disparity, image)
-                terms["smoothness"] += _sum_of_means(maps, shown) / 2**scale
-            if recipe.left_right_weight and len(disparities) == 2:
-                error = stereo.left_right_error(disparity, disparities[1 - view], sign)
-                terms["left_right"] += _sum_of_means([error], shown_in_both)
-    return terms
+            images = [halve(image) for image in images]
+            masks = [None if mask is None else tf.floor(halve(mask)) for mask in masks]
+        both = outputs[f"disparity_{scale}"] * batch.get("baseline_ratio", 1.0)
+        left, *others = tf.split(both, both.shape[3], 3)
+        right = others[0] if others else None
+        yield _View(2**scale, -1.0, images[0], left, masks[0], images[1], right, masks[1])
+        if right is not None:
+            yield _View(2**scale, 1.0, images[1], right, masks[1], images[0], left, masks[0])
+
+
+def _input_disparity(outputs: Tensors) -> tf.Tensor:
+    return outputs["disparity_0"][..., :1]
 
 
 def _sum_of_means(maps: Iterable[tf.Tensor], mask: tf.Tensor | None = None) -> tf.Tensor:

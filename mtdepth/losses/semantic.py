@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import tensorflow as tf
 
-from mtdepth.classes import IGNORE
+from mtdepth.core.classes import IGNORE
 from mtdepth.losses.stereo import differences
 
 RARE_SHARE = 0.005  # rarer classes weigh no more: in pseudo-labels, specks are mostly mistakes
@@ -30,7 +30,7 @@ def cross_entropy(logits: tf.Tensor, labels: tf.Tensor, balance: float = 0.0) ->
 def multi_task(disparity: tf.Tensor, labels: tf.Tensor) -> list[tf.Tensor]:
     """Eq. 10, along x and along y: disparity is smooth inside a labelled region."""
     return [
-        tf.abs(step) * known * (1 - edge)
+        tf.where(known & ~edge, tf.abs(step), 0.0)
         for step, (known, edge) in zip(differences(disparity), _edges(labels), strict=True)
     ]
 
@@ -39,7 +39,7 @@ def cross_domain_discontinuity(disparity: tf.Tensor, labels: tf.Tensor) -> list[
     """Ramirez et al.'s term, along x and along y: disparity jumps where the label changes."""
     bases = disparity[:, :, :-1], disparity[:, :-1]
     return [
-        tf.exp(-tf.abs(step) / (base + 1e-6)) * known * edge
+        tf.where(known & edge, tf.exp(-tf.abs(step) / (base + 1e-6)), 0.0)
         for step, base, (known, edge) in zip(
             differences(disparity), bases, _edges(labels), strict=True
         )
@@ -49,7 +49,4 @@ def cross_domain_discontinuity(disparity: tf.Tensor, labels: tf.Tensor) -> list[
 def _edges(labels: tf.Tensor) -> list[tuple[tf.Tensor, tf.Tensor]]:
     """For neighbours along x and along y: whether both are labelled, and whether they differ."""
     pairs = (labels[:, :, 1:], labels[:, :, :-1]), (labels[:, 1:], labels[:, :-1])
-    return [
-        (tf.cast((a != IGNORE) & (b != IGNORE), tf.float32), tf.cast(a != b, tf.float32))
-        for a, b in pairs
-    ]
+    return [((a != IGNORE) & (b != IGNORE), tf.not_equal(a, b)) for a, b in pairs]

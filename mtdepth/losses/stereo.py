@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from mtdepth.layers.warp import warp
+from mtdepth.layers.warp import DisparityWarp
 
 SSIM_SHARE = 0.85
 MAX_HINT_WEIGHT = 3.0  # so that a wrong match cannot outweigh many right ones
@@ -47,7 +47,7 @@ def image_error(estimate: tf.Tensor, image: tf.Tensor) -> tuple[tf.Tensor, tf.Te
 
 def left_right_error(disparity: tf.Tensor, other: tf.Tensor, sign: float) -> tf.Tensor:
     """Eq. 6. `sign` is -1 for the left view's disparity, and +1 for the right's."""
-    return tf.abs(warp(other, sign * disparity) - disparity)
+    return tf.abs(DisparityWarp()(other, sign * disparity) - disparity)
 
 
 def smoothness(disparity: tf.Tensor, image: tf.Tensor) -> list[tf.Tensor]:
@@ -60,7 +60,12 @@ def smoothness(disparity: tf.Tensor, image: tf.Tensor) -> list[tf.Tensor]:
 
 def lands_on(mask: tf.Tensor, offset: tf.Tensor) -> tf.Tensor:
     """1 where a warp by `offset` reads none of the pixels at which `mask` is 0."""
-    return tf.cast(warp(1 - mask, offset) == 0, tf.float32)
+    return tf.cast(DisparityWarp()(1 - mask, offset) == 0, tf.float32)
+
+
+def is_map_of(values: tf.Tensor, mask: tf.Tensor) -> bool:
+    """Whether `values` has the mask's size, less the rows and columns that a window costs."""
+    return all(0 <= mask.shape[axis] - values.shape[axis] <= 2 for axis in (1, 2))
 
 
 def masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
@@ -80,4 +85,4 @@ def hint_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
     """
     ratio = tf.maximum(hints, 1e-6) / (disparity + 1e-6)
     weight = tf.stop_gradient(tf.clip_by_value(ratio, 1 / MAX_HINT_WEIGHT, MAX_HINT_WEIGHT))
-    return weight * tf.abs(tf.math.log(ratio)) * tf.cast(hints > 0, tf.float32)
+    return tf.where(hints > 0, weight * tf.abs(tf.math.log(ratio)), 0.0)

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from keras import KerasTensor, layers
 
 from mtdepth.layers.convolution import Conv, Elu, UpConv
-from mtdepth.layers.heads import BoundedDisparity
 from mtdepth.layers.pooling import ChannelAttention, SpatialPyramidPooling
 from mtdepth.layers.resampling import Upsample
+from mtdepth.models.heads import Classifier, disparity_head
 from mtdepth.recipes import Recipe
 
 STAGES = (64, 3), (128, 4), (256, 6), (512, 3)  # channels and units
@@ -63,7 +62,7 @@ def decode(pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int) -> dict
             coarser = [Upsample(recipe.upsampling)(disparity)]
     if recipe.semantic:
         x = levels(shared, (*own, 4, 3, 2, 1), "semantic")
-        outputs["logits"] = Conv(classes, name="classifier")(x)
+        outputs["logits"] = Classifier(classes, name="classifier")(x)
     return outputs
 
 
@@ -77,11 +76,3 @@ def _level(
     x = layers.Concatenate()([x, *skips]) if skips else x
     x = Conv(channels, elu=True, name=f"{branch}_iconv{number}")(x)
     return ChannelAttention(name=f"{branch}_attention{number}")(x) if recipe.attention else x
-
-
-def disparity_head(x: KerasTensor, recipe: Recipe, views: int, name: str) -> KerasTensor:
-    """float32 disparity, as a fraction of width, that starts near `recipe.start_disparity`."""
-    bias = -math.log(recipe.max_disparity / recipe.start_disparity - 1)
-    # In bfloat16 the logits would move in steps that are 1.5 to 3% of depth.
-    logits = Conv(views, bias=bias, dtype="float32", name=f"{name}_head")(x)
-    return BoundedDisparity(recipe.max_disparity, name)(logits)

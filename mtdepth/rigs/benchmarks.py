@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth.data.kitti import read_calibration
+from mtdepth.data.layouts.kitti import read_calibration
 from mtdepth.errors import UserError
 from mtdepth.rigs.documents import Document
 from mtdepth.rigs.rig import Lens, Rig, Size, one_camera, parallel_pose, rigid_pose, shrink_factor

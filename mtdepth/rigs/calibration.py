@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth.camera import BASELINE_RANGE_M, Camera, check_focal
 from mtdepth.errors import UserError
-from mtdepth.files import read_text
+from mtdepth.geometry.camera import BASELINE_RANGE_M, Camera, check_focal
+from mtdepth.io.files import read_text
 from mtdepth.rigs import arrays, benchmarks, kalibr, matlab, oak, opencv, orb_slam, zed
 from mtdepth.rigs.documents import Document, parse_lines, parse_tree
 from mtdepth.rigs.rig import METRES_PER_UNIT, Lens, Rig, Size, parallel_pose, shrink_factor

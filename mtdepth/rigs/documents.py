@@ -57,7 +57,8 @@ class Document:
         except ValueError:
             values = np.empty(0)
         if values.size not in counts or not (abs(values) < 1e9).all():
-            expected = " or ".join(map(str, counts)) + " number" + "s" * (counts != (1,))
+            noun = "number" if counts == (1,) else "numbers"
+            expected = f"{' or '.join(map(str, counts))} {noun}"
             raise UserError(
                 f"{self.path}: {name} must be {expected}, and is {text[:80]!r}. Correct it there."
             )

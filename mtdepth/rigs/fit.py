@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from mtdepth.camera import Camera
-from mtdepth.data.alignment import Alignment, offsets_of, tolerance_px
+from mtdepth.data.checks.alignment import Alignment, offsets_of, tolerance_px
+from mtdepth.geometry.camera import Camera
 from mtdepth.rigs.geometry import rectify_points
 from mtdepth.rigs.rig import Rig, Size
 

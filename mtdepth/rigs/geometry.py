@@ -9,7 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from mtdepth.camera import Camera, RawCamera
+from mtdepth.geometry.camera import Camera, RawCamera
 from mtdepth.images import remap
 from mtdepth.rigs.rig import Rig, Size, parallel_pose
 

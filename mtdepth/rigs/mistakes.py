@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mtdepth.data.regression import robust_slope
+from mtdepth.data.checks.regression import robust_slope
 from mtdepth.rigs.fit import Fit
 from mtdepth.rigs.rig import Lens, Rig, Size, parallel_pose
 

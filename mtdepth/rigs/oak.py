@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mtdepth.errors import UserError
-from mtdepth.files import parse_json
+from mtdepth.io.files import parse_json
 from mtdepth.rigs.documents import Document, flatten
 from mtdepth.rigs.rig import (
     COEFFICIENT_COUNTS,

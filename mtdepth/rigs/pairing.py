@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtdepth import limits
 from mtdepth.errors import UserError, first_few
-from mtdepth.files import read_text
 from mtdepth.images import find_files
+from mtdepth.io import limits
+from mtdepth.io.files import read_text
 
 log = logging.getLogger(__name__)
 

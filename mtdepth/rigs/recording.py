@@ -15,10 +15,10 @@ import numpy as np
 from mtdepth.data.levels import settle_range
 from mtdepth.errors import UserError
 from mtdepth.images import read_image
-from mtdepth.pixel_range import PixelRange
+from mtdepth.io.pixel_range import PixelRange
+from mtdepth.io.video import VIDEO_SUFFIXES, Frame, Video
 from mtdepth.rigs.geometry import Views
 from mtdepth.rigs.pairing import list_images, pair_folders, simultaneous
-from mtdepth.video import VIDEO_SUFFIXES, Frame, Video
 
 log = logging.getLogger(__name__)
 

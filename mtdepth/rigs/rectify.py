@@ -14,14 +14,14 @@ from typing import cast
 import numpy as np
 from tqdm import tqdm
 
-from mtdepth.camera import Camera
-from mtdepth.data.alignment import Alignment
+from mtdepth.data.checks.alignment import Alignment
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath, atomic, read_json, write_json
+from mtdepth.gate.outputs import Inputs, check_new
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import shrink_to_width, write_image
-from mtdepth.outputs import Inputs, check_new
-from mtdepth.parallel import thread_map
-from mtdepth.pixel_range import PixelRange
+from mtdepth.io.files import StrPath, atomic, read_json, write_json
+from mtdepth.io.parallel import thread_map
+from mtdepth.io.pixel_range import PixelRange
 from mtdepth.rigs import verify, watch
 from mtdepth.rigs.calibration import describe, read_rigs
 from mtdepth.rigs.geometry import Rectification, Views

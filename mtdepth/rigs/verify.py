@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from mtdepth.data import motion
-from mtdepth.data.alignment import MIN_MATCHES, Alignment, match_points, offsets_of
+from mtdepth.data.checks import motion
+from mtdepth.data.checks.alignment import MIN_MATCHES, Alignment, match_points, offsets_of
 from mtdepth.errors import UserError
-from mtdepth.parallel import thread_map
+from mtdepth.io.parallel import thread_map
 from mtdepth.rigs import mistakes
 from mtdepth.rigs.fit import Fit
 from mtdepth.rigs.geometry import Rectification, rectify_points

@@ -7,11 +7,11 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mtdepth.camera import Camera
-from mtdepth.data import motion
-from mtdepth.data.alignment import Alignment, tolerance_px
-from mtdepth.data.verdicts import Fault, judge_pair
+from mtdepth.data.checks import motion
+from mtdepth.data.checks.alignment import Alignment, tolerance_px
+from mtdepth.data.checks.verdicts import Fault, judge_pair
 from mtdepth.errors import UserError, first_few
+from mtdepth.geometry.camera import Camera
 from mtdepth.rigs.geometry import Views
 
 log = logging.getLogger(__name__)

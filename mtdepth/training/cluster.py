@@ -7,8 +7,8 @@ import json
 import os
 from typing import Any
 
+from mtdepth.core.runtime import onednn_has
 from mtdepth.errors import UserError
-from mtdepth.runtime import onednn_has
 
 PRECISIONS = ("auto", "float32", "bfloat16", "float16")
 

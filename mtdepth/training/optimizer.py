@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from mtdepth.layers.normalization import assign_locally
+from mtdepth.models.weights import Weight
 from mtdepth.recipes import Recipe
 
 BETA_1, EPSILON = 0.9, 1e-8
@@ -30,11 +31,6 @@ def orthogonalised(kernel: tf.Tensor) -> tf.Tensor:
     return max(x.shape) ** 0.5 * tf.reshape(x, kernel.shape)
 
 
-def _is_hidden_in_decoder(name: str) -> bool:
-    layer, _, weight = name.partition("/")  # the encoder's names have one more part
-    return weight == "kernel" and layer != "classifier" and not layer.endswith("_head")
-
-
 class Optimizer:
     """Each replica applies the same, already averaged, gradients to its own copy of the weights.
 
@@ -42,13 +38,13 @@ class Optimizer:
     compiled under a strategy.
     """
 
-    def __init__(self, weights: Mapping[str, tf.Variable], recipe: Recipe, scaled: bool) -> None:
-        self.weights, self.recipe, self.scaled = dict(weights), recipe, scaled
+    def __init__(self, weights: Sequence[Weight], recipe: Recipe, scaled: bool) -> None:
+        self.weights, self.recipe, self.scaled = weights, recipe, scaled
         starts = {"updates": 0.0, "good_steps": 0.0, "loss_scale": FIRST_LOSS_SCALE}
-        for name, weight in weights.items():
-            starts[f"first/{name}"] = tf.zeros(weight.shape)
-            if not (recipe.muon and _is_hidden_in_decoder(name)):
-                starts[f"second/{name}"] = tf.zeros(weight.shape)
+        for weight in weights:
+            starts[f"first/{weight.name}"] = tf.zeros(weight.variable.shape)
+            if not self._takes_muon(weight):
+                starts[f"second/{weight.name}"] = tf.zeros(weight.variable.shape)
         self.state = {name: tf.Variable(start, trainable=False) for name, start in starts.items()}
 
     @property
@@ -66,24 +62,24 @@ class Optimizer:
         betas = [tf.where(applied > 0, beta, 1.0) for beta in (BETA_1, self.recipe.beta_2)]
         count = self.state["updates"] + 1
         powers = BETA_1**count, self.recipe.beta_2**count
-        rates = {False: rate, True: rate * self.recipe.encoder_rate_factor}
-        for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
-            own_rate = rates[name.startswith("encoder/")]
+        encoder_rate = rate * self.recipe.encoder_rate_factor
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            variable, own_rate = weight.variable.value, encoder_rate if weight.in_encoder else rate
             gradient = tf.math.multiply_no_nan(gradient, factor)
-            if self.recipe.weight_decay and name.endswith("/kernel"):
+            if self.recipe.weight_decay and weight.is_kernel:
                 with tf.control_dependencies([gradient]):
-                    assign_locally(weight, weight * (1 - own_rate * self.recipe.weight_decay))
-            first, second = self.state[f"first/{name}"], self.state.get(f"second/{name}")
-            if second is None:
+                    assign_locally(variable, variable * (1 - own_rate * self.recipe.weight_decay))
+            first = self.state[f"first/{weight.name}"]
+            if self._takes_muon(weight):
                 momentum = betas[0] * first + gradient
                 assign_locally(first, momentum)
                 direction = orthogonalised(gradient + BETA_1 * momentum)
-                assign_locally(weight, weight - own_rate * MUON_STEP * direction)
+                assign_locally(variable, variable - own_rate * MUON_STEP * direction)
                 continue
             tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle,
+                var=variable.handle,
                 m=first.handle,
-                v=second.handle,
+                v=self.state[f"second/{weight.name}"].handle,
                 beta1_power=powers[0],
                 beta2_power=powers[1],
                 lr=own_rate,
@@ -97,9 +93,14 @@ class Optimizer:
             self._adjust_scale(applied)
         return applied
 
+    def _takes_muon(self, weight: Weight) -> bool:
+        return self.recipe.muon and weight.is_hidden_in_decoder
+
     def _adjust_scale(self, applied: tf.Tensor) -> None:
-        good = (self.state["good_steps"] + 1) * applied
-        grow = tf.cast(good >= GOOD_STEPS_TO_DOUBLE, tf.float32)
-        scale = self.loss_scale * (0.5 + 0.5 * applied) * (1 + grow)
-        assign_locally(self.state["loss_scale"], tf.clip_by_value(scale, 1.0, 2.0**24))
-        assign_locally(self.state["good_steps"], good * (1 - grow))
+        """Halve the loss scale after a skipped step, and double it after many good ones."""
+        good = tf.where(applied > 0, self.state["good_steps"] + 1, 0.0)
+        grows = good >= GOOD_STEPS_TO_DOUBLE
+        factor = tf.where(applied > 0, tf.where(grows, 2.0, 1.0), 0.5)
+        scale = tf.clip_by_value(self.loss_scale * factor, 1.0, 2.0**24)
+        assign_locally(self.state["loss_scale"], scale)
+        assign_locally(self.state["good_steps"], tf.where(grows, 0.0, good))

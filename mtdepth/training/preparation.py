@@ -6,15 +6,17 @@ import logging
 import math
 from dataclasses import dataclass
 
-from mtdepth.camera import Camera
-from mtdepth.data.alignment import Alignment
-from mtdepth.data.datasets import Dataset
+from mtdepth.data.checks.alignment import Alignment
+from mtdepth.data.checks.survey import survey
 from mtdepth.data.labels import refuse_lost_class
-from mtdepth.data.store import Record, Store
-from mtdepth.data.survey import survey
+from mtdepth.data.samples import Dataset
+from mtdepth.data.store import IMAGES, Record, Store
+from mtdepth.data.targets import targets_for
 from mtdepth.errors import UserError, first_few
-from mtdepth.parallel import evenly
+from mtdepth.geometry.camera import Camera
+from mtdepth.io.parallel import evenly
 from mtdepth.recipes import Recipe
+from mtdepth.training.cameras import cameras_of
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,10 @@ class TrainingData:
     cameras: tuple[Camera, ...]
     skipped: dict[str, str]  # sample name: why
 
+    def digests(self) -> dict[str, str]:
+        """Each training sample's name, and the digests of its files."""
+        return {record.sample.name: " ".join(record.digests) for record in self.records}
+
 
 def prepare(
     dataset: Dataset, validation: Dataset | None, recipe: Recipe, skip_bad: bool
@@ -51,17 +57,20 @@ def prepare(
         surveyed = survey(dataset)
         dataset, alignment = screen(surveyed.dataset), surveyed.alignment
     recipe = _with_disparity_range(_with_size(recipe, dataset), alignment)
-    size, hint_range = (recipe.height, recipe.width), recipe.max_disparity * recipe.depth
-    store = val_store = Store(dataset, *size, hint_range if recipe.hint_weight else 0)
+    size = recipe.height, recipe.width
+    hint_range = recipe.max_disparity if recipe.depth else 0
+    targets = targets_for(dataset, hint_range if recipe.hint_weight else 0)
+    store = val_store = Store(dataset, *size, targets)
     screen(store.dataset)
     _check_as_a_whole(store)
     if validation:
-        val_store = Store(screen(validation), *size, hint_range)
+        val_store = Store(screen(validation), *size, targets_for(validation, hint_range))
         screen(val_store.dataset)
         val_records = val_store.records
     else:
         count = min(math.ceil(recipe.val_share * len(store.records)), MAX_HELD_OUT)
-        val_records = evenly(store.records, count * (len(store.records) >= MIN_PAIRS_TO_HOLD_OUT))
+        has_enough = len(store.records) >= MIN_PAIRS_TO_HOLD_OUT
+        val_records = evenly(store.records, count) if has_enough else []
     held_out = {record.sample.name for record in val_records}
     records = [record for record in store.records if record.sample.name not in held_out]
     if not records:
@@ -72,16 +81,16 @@ def prepare(
     skipped = {sample.name: sample.fault for sample in samples if sample.fault}
     if skipped:
         log.warning("Leaving out %d bad samples; the run's recipe.json lists them.", len(skipped))
-    cameras = store.cameras() if recipe.depth else ()
+    cameras = cameras_of(store.records, recipe)
     return TrainingData(recipe, store, records, val_store, val_records, cameras, skipped)
 
 
 def _check_as_a_whole(store: Store) -> None:
     dataset = store.dataset
     if dataset.classes:
-        found = {index for record in store.records for index in record.label_indices}
+        found = {index for record in store.records for index in record.notes["labels"]["indices"]}
         refuse_lost_class(dataset.classes, found, dataset.root)
-    unmeasured = [record.sample.name for record in store.records if not record.measured]
+    unmeasured = [r.sample.name for r in store.records if not r.notes[IMAGES]["measured"]]
     if dataset.views == 2 and unmeasured:
         log.warning(
             "%d of %d pairs have too little texture to check their alignment: %s.",

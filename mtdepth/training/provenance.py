@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from mtdepth import __version__
-from mtdepth.card import ModelCard
+from mtdepth.core.card import ModelCard
 from mtdepth.errors import UserError, first_few
 from mtdepth.recipes import Recipe
 
@@ -93,7 +93,7 @@ def data_differences(
         found.append("the calibration changed")
     if old.mask is not None and not (new.mask is not None and np.array_equal(old.mask, new.mask)):
         found.append("the mask changed")
-    if (old.classes and old.classes.names) != (new.classes and new.classes.names):
+    if old.class_names != new.class_names:
         found.append("the classes changed")
     return found
 

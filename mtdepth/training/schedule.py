@@ -17,7 +17,9 @@ PATIENCE = 2
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     """The rate of step `step`, counted from 0, in a run of `steps`."""
     if recipe.schedule == "halving":
-        return recipe.learning_rate / 2 ** ((5 * step >= 3 * steps) + (5 * step >= 4 * steps))
+        if 5 * step >= 4 * steps:
+            return recipe.learning_rate / 4
+        return recipe.learning_rate / 2 if 5 * step >= 3 * steps else recipe.learning_rate
     done = (step + 0.5) / steps
     falling = (1 + math.cos(math.pi * (done - WARM_UP_SHARE) / (1 - WARM_UP_SHARE))) / 2
     return recipe.learning_rate * (done / WARM_UP_SHARE if done < WARM_UP_SHARE else falling)

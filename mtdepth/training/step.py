@@ -10,12 +10,18 @@ import numpy as np
 import tensorflow as tf
 
 from mtdepth.data.augment import augment
-from mtdepth.layers.compilation import compiled
+from mtdepth.data.frames import in_reference_units
+from mtdepth.errors import UserError
+from mtdepth.layers.forms import Form, compiled, using
 from mtdepth.layers.normalization import assign_locally
 from mtdepth.losses.objective import Tensors, loss_terms, total_loss
-from mtdepth.models.network import named_weights
+from mtdepth.models.weights import weights_of
 from mtdepth.recipes import Recipe
 from mtdepth.training.optimizer import Optimizer
+
+# A step's results beside its terms: those that are logged, and those that only steer the run.
+LOGGED = {"loss", "rate", "disparity", "skipped", "pairs_per_s", "waiting_share"}
+UNLOGGED = {"applied", "averaging_rate", "cross_task_on", "spread", "step", "stop"}
 
 
 class TrainStep:
@@ -25,6 +31,7 @@ class TrainStep:
     averaged over the replicas. With `xla` the whole step is one XLA program (two, around the
     exchange of gradients, on several devices). Without it, only the augmentation and the losses
     are: the CPU's own convolutions are faster than XLA's, and its elementwise work is slower.
+    `form` is the layers'; XLA needs the plain one.
     """
 
     def __init__(
@@ -33,24 +40,36 @@ class TrainStep:
         recipe: Recipe,
         *,
         xla: bool,
+        form: Form = Form.PLAIN,
         sky: int | None = None,
+        reference_baseline_m: float | None = None,
     ) -> None:
-        self.network, self.recipe, self.sky = network, recipe, sky
+        self.network, self.recipe, self.form = network, recipe, form
+        self.sky, self.reference_baseline_m = sky, reference_baseline_m
         self.strategy = tf.distribute.get_strategy()
-        weights = named_weights(network)
-        trainable = {name: weight.value for name, weight in weights.items() if weight.trainable}
+        for name, _ in recipe.extra_losses:
+            if name in LOGGED | UNLOGGED:
+                raise UserError(f"A run logs {name!r} itself. Give your loss another name.")
+        weights = weights_of(network)
         scaled = network.get_layer("encoder").compute_dtype == "float16"
-        self.optimizer = Optimizer(trainable, recipe, scaled)
-        self.variables = {f"network/{name}": weight.value for name, weight in weights.items()}
+        self.optimizer = Optimizer([w for w in weights if w.variable.trainable], recipe, scaled)
+        self.variables = {f"network/{weight.name}": weight.variable.value for weight in weights}
         self.variables |= {f"optimizer/{name}": v for name, v in self.optimizer.state.items()}
-        self._statistics = [w.value for w in weights.values() if w.name in ("mean", "variance")]
+        # What layers such as dropout draw their random numbers from.
+        known = {id(weight.variable) for weight in weights}
+        seeds = [variable for variable in network.variables if id(variable) not in known]
+        self.variables |= {f"seed/{number}": seed.value for number, seed in enumerate(seeds)}
+        self._statistics = [weight.variable.value for weight in weights if weight.is_statistic]
         self._averages = []
-        for name, weight in weights.items() if recipe.average_share else ():
-            self.variables[f"average/{name}"] = tf.Variable(tf.zeros(weight.shape), trainable=False)
-            self._averages.append((self.variables[f"average/{name}"], weight.value))
+        if recipe.average_share:
+            for weight in weights:
+                average = tf.Variable(tf.zeros(weight.variable.shape), trainable=False)
+                self.variables[f"average/{weight.name}"] = average
+                self._averages.append((average, weight.variable.value))
 
-        self._augment = compiled(lambda batch: augment(batch, recipe))
-        self._measure = compiled(self._loss_and_slopes)
+        self._prepare = compiled(self._augmented)
+        # A plugin's term may use operators that XLA lacks, such as a resize's gradient.
+        self._measure = self._losses if recipe.extra_losses else compiled(self._losses)
         self._gradients, self._update = self._forward_backward, self._apply
         if self.strategy.num_replicas_in_sync == 1:
             whole = self._on_replica
@@ -98,22 +117,35 @@ class TrainStep:
             )
         return applied
 
-    def _forward_backward(self, batch: Tensors, cross_task_on: tf.Tensor) -> tuple[Any, Tensors]:
-        targets = self._augment(batch)
-        with tf.GradientTape() as tape:
-            outputs = self.network(targets["left"], training=True)
-        slopes, scalars = self._measure(outputs, targets, cross_task_on, self.optimizer.loss_scale)
-        weights = list(self.optimizer.weights.values())
+    def _forward_backward(self, stored: Tensors, cross_task_on: tf.Tensor) -> tuple[Any, Tensors]:
+        batch = self._prepare(stored)
+        with tf.GradientTape() as tape, using(self.form):
+            outputs = self.network(batch["left"], training=True)
+        if self.network.losses:
+            raise UserError(
+                "The encoder has a regularizer or calls add_loss, which would have no effect. Use "
+                "--weight_decay, or register a loss."
+            )
+        scale = self.optimizer.loss_scale
+        output_gradients, scalars = self._measure(outputs, batch, cross_task_on, scale)
+        weights = [weight.variable.value for weight in self.optimizer.weights]
         zero = tf.UnconnectedGradients.ZERO
-        return tape.gradient(outputs, weights, slopes, unconnected_gradients=zero), scalars
+        gradients = tape.gradient(outputs, weights, output_gradients, unconnected_gradients=zero)
+        return list(map(tf.convert_to_tensor, gradients)), scalars  # an embedding's is sparse
 
-    def _loss_and_slopes(
-        self, outputs: Tensors, targets: Tensors, cross_task_on: tf.Tensor, scale: tf.Tensor
+    def _augmented(self, stored: Tensors) -> Tensors:
+        batch = in_reference_units(augment(stored, self.recipe), self.reference_baseline_m)
+        if self.recipe.semantic and self.sky is not None:
+            batch["sky"] = batch["labels"] == self.sky
+        return batch
+
+    def _losses(
+        self, outputs: Tensors, batch: Tensors, cross_task_on: tf.Tensor, scale: tf.Tensor
     ) -> tuple[Tensors, Tensors]:
         """The scaled loss's gradient with respect to the network's outputs, and the scalars."""
         with tf.GradientTape() as tape:
             tape.watch(outputs)
-            scalars = loss_terms(outputs, targets, self.recipe, self.sky)
+            scalars = loss_terms(outputs, batch, self.recipe)
             scalars["loss"] = total_loss(scalars, self.recipe, cross_task_on)
             scaled = scalars["loss"] * scale
         if self.recipe.depth:

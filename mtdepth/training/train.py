@@ -8,18 +8,21 @@ import logging
 from pathlib import Path
 from typing import Any
 
-from mtdepth.card import ModelCard
-from mtdepth.data.datasets import Dataset, open_dataset
+from mtdepth import plugins
+from mtdepth.core.card import ModelCard
+from mtdepth.core.runs import RunFolder
+from mtdepth.core.runtime import import_tensorflow
+from mtdepth.core.weights import Weights, read_weights
+from mtdepth.data.datasets import open_dataset
+from mtdepth.data.layouts import detect_layout
+from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError
-from mtdepth.files import StrPath
-from mtdepth.inference.backends import read_weights
-from mtdepth.outputs import Inputs, check_place
+from mtdepth.gate.outputs import Inputs, check_place
+from mtdepth.io.files import StrPath
 from mtdepth.recipes import DEFAULT_RECIPE, Recipe, get_recipe
-from mtdepth.runs import RunFolder
-from mtdepth.runtime import import_tensorflow
 from mtdepth.training import provenance
 from mtdepth.training.cluster import PRECISIONS, is_chief
-from mtdepth.training.preparation import prepare
+from mtdepth.training.preparation import TrainingData, prepare
 
 log = logging.getLogger(__name__)
 
@@ -43,74 +46,112 @@ def train(
 ) -> Path:
     """Train `recipe`, with `changes` to its settings, into the run folder `out`, and return that.
 
-    The same call resumes an unfinished run. There, every argument defaults to the run's own.
+    The same call resumes an unfinished run. There, every argument defaults to the run's own. The
+    arguments are the flags of `mtdepth train`; `list_name` is `--list`.
     """
     if precision not in (None, *PRECISIONS):
         raise UserError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
     run, weights_choice = RunFolder(out), None if encoder_weights is None else str(encoder_weights)
+    given = {"data": data, "list": list_name, "labels": labels, "val_list": val_list}
+    inputs: dict[str, Any] = {name: _remembered(value) for name, value in given.items()}
+    inputs |= {"skip_bad": skip_bad, "init_from": _remembered(init_from)}
+    inputs |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds}
+    check_place(run.path, may_be="run")
     with run.locked() if is_chief() else contextlib.nullcontext():
         stored = run.card() if run.exists() and run.checkpoints() else None
-        given = {"data": data, "list": list_name, "labels": labels, "val_list": val_list}
-        inputs: dict[str, Any] = {name: _remembered(value) for name, value in given.items()}
-        inputs |= {"skip_bad": skip_bad, "init_from": _remembered(init_from)}
-        inputs |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds}
         if stored:
             inputs = _resumed_inputs(run, inputs, weights_choice)
+            plugins.require(stored.plugins, stored.recipe, run.path)
         if not inputs["data"]:
             raise UserError(f"--data is required: {run.path} holds no run to resume.")
         wanted = _wanted_recipe(recipe, changes, stored)
         depth_chosen = isinstance(recipe, Recipe) or "depth" in changes
         wanted, dataset, validation = _open(inputs, wanted, depth_chosen)
         check_place(run.path, inputs=Inputs(dataset=dataset), may_be="run")
-        source = None
+        _check_names(wanted)
         if stored:
-            wanted = wanted.replace(
-                **{n: getattr(wanted, n) or getattr(stored.recipe, n) for n in _FROM_DATA}
-            )
-            differences = provenance.recipe_differences(stored.recipe, wanted)
-            provenance.refuse_differences(differences, run.path)
-        elif init_from:
-            source = read_weights(Path(init_from))
+            wanted = _as_stored(wanted, stored.recipe, run)
+        source = read_weights(Path(init_from)) if init_from and not stored else None
 
         prepared = prepare(dataset, validation, wanted, bool(inputs["skip_bad"]))
-        samples = {record.sample.name: " ".join(record.digests) for record in prepared.records}
-        parent = stored or (source and source[0])
-        seen = frozenset().union(
-            *(record.identities for record in prepared.records), parent.trained_on if parent else ()
-        )
-        classes = dataset.classes and dataset.classes.by_index()
-        card = ModelCard(
-            prepared.recipe,
-            prepared.cameras,
-            classes,
-            dataset.layout,
-            seen,
-            pixel_range=dataset.pixel_range,
-            mask=prepared.store.mask(),
-        )
+        card = _card(dataset, prepared, stored or (source[0] if source else None))
         if stored:
-            differences = provenance.data_differences(
-                stored, card, run.frames()["samples"], samples
-            )
+            before = run.frames()["samples"]
+            differences = provenance.data_differences(stored, card, before, prepared.digests())
             provenance.refuse_differences(differences, run.path)
-
-        import_tensorflow()
-        from mtdepth.training.trainer import Trainer
-
-        trainer = Trainer(run, card, prepared, inputs["precision"] or "auto")
-        if stored:
-            trainer.resume()
-            origin = run.about()["encoder_weights"]
-        else:
-            origin = trainer.start(source, weights_choice)
-        if is_chief() and not trainer.finished:
-            about = {"inputs": inputs, "encoder_weights": origin, "precision": trainer.precision}
-            about["replicas"] = trainer.strategy.num_replicas_in_sync
-            run.describe(
-                card, {**about, "skipped": prepared.skipped, **provenance.software()}, samples
-            )
-        trainer.run(inputs["checkpoint_seconds"])
+        _run(run, card, prepared, inputs, bool(stored), source, weights_choice)
     return run.path
+
+
+def _check_names(recipe: Recipe) -> None:
+    """An unknown encoder or loss fails now, and not once the data has been prepared."""
+    import_tensorflow()
+    from mtdepth.losses.objective import check_extra_losses
+    from mtdepth.models.encoders import find_encoder
+
+    find_encoder(recipe.encoder)
+    check_extra_losses(recipe)
+
+
+def _as_stored(wanted: Recipe, stored: Recipe, run: RunFolder) -> Recipe:
+    """With what it leaves to the data filled in from the run, which it must then equal."""
+    left_open = [name for name in _FROM_DATA if not getattr(wanted, name)]
+    wanted = wanted.replace(**{name: getattr(stored, name) for name in left_open})
+    provenance.refuse_differences(provenance.recipe_differences(stored, wanted), run.path)
+    return wanted
+
+
+def _card(dataset: Dataset, prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
+    seen = set(parent.trained_on) if parent else set()
+    for record in prepared.records:
+        seen |= record.identities
+    return ModelCard(
+        prepared.recipe,
+        prepared.cameras,
+        dataset.classes.by_index() if dataset.classes else None,
+        dataset.layout.name,
+        frozenset(seen),
+        pixel_range=dataset.pixel_range,
+        mask=prepared.store.mask(),
+        top_share=dataset.layout.top_share,
+        plugins={name: used.origin for name, used in plugins.used_by(prepared.recipe).items()},
+    )
+
+
+def _run(
+    run: RunFolder,
+    card: ModelCard,
+    prepared: TrainingData,
+    inputs: dict[str, Any],
+    resumes: bool,
+    source: tuple[ModelCard, Weights] | None,
+    encoder_weights: str | None,
+) -> None:
+    from mtdepth.training import start
+    from mtdepth.training.trainer import Trainer
+
+    precision = inputs["precision"] or "auto"
+    trainer = Trainer(run, card, prepared, precision, inputs["checkpoint_seconds"])
+    if resumes:
+        trainer.resume()
+        origin = run.about()["encoder_weights"]
+    elif source:
+        origin = start.from_model(trainer.network, card, *source)
+    else:
+        origin = start.from_encoder_weights(trainer.network, card.recipe, encoder_weights)
+    if is_chief() and not trainer.finished:
+        about = {
+            "inputs": inputs,
+            "encoder_weights": origin,
+            "precision": trainer.precision,
+            "replicas": trainer.strategy.num_replicas_in_sync,
+            "skipped": prepared.skipped,
+            **provenance.software(),
+        }
+        run.describe(card, about, prepared.digests())
+        for used in plugins.used_by(card.recipe).values():
+            run.keep_plugin(used.file, used.source)
+    trainer.run()
 
 
 def _remembered(value: StrPath | None) -> str | None:
@@ -161,14 +202,13 @@ def _open(
 ) -> tuple[Recipe, Dataset, Dataset | None]:
     """Open the data, and drop a task that it cannot teach where the recipe allows that."""
     root = Path(inputs["data"])
-    single = (root / "left").is_dir() and not any(
-        (root / name).exists() for name in ("right", "calibration.json")
-    )
-    if recipe.depth and recipe.semantic and single and not depth_chosen:
+    is_single = detect_layout(root).has_single_images(root)
+    if recipe.depth and recipe.semantic and is_single and not depth_chosen:
         log.info("%s has no right views: learning the semantic task alone.", root)
         recipe = recipe.replace(depth=False)
-    needed = recipe.name == "paper" or not recipe.depth
-    labelled = recipe.semantic and (needed or None)
+    labelled: bool | None = recipe.semantic
+    if recipe.semantic and recipe.depth and recipe.name != "paper":
+        labelled = None  # they are used if they are there
     dataset = open_dataset(
         root, inputs["list"], inputs["labels"], right=recipe.depth, labelled=labelled
     )

@@ -61,7 +61,7 @@ def serve(tmp_path, monkeypatch):
     monkeypatch.setenv("MTDEPTH_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Mirror(monkeypatch) as server:
-        monkeypatch.setattr("mtdepth.data.download.KITTI_URL", server.url)
+        monkeypatch.setattr("mtdepth.download.kitti.KITTI_URL", server.url)
         for name, published in PUBLISHED.items():
             monkeypatch.setitem(PUBLISHED, name, published._replace(url=f"{server.url}/{name}.txt"))
         threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()

@@ -140,7 +140,7 @@ def test_faint_pairs_are_measured_either_way_round(cli, own_street):
 
 
 def test_check_passes_only_what_it_measured(cli, own_street, monkeypatch):
-    monkeypatch.setattr("mtdepth.data.report.DECODED_SAMPLES", 5)
+    monkeypatch.setattr("mtdepth.data.checks.report.DECODED_SAMPLES", 5)
     report = cli("check", data=own_street)
     assert "5 of the 12 samples were measured" in report and "No faults" not in report
     change(own_street, "[lr][ei]*/*.png", lambda x: x * 0 + 90)

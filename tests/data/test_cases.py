@@ -5,10 +5,9 @@ import plyfile
 import pytest
 
 import mtdepth
-from mtdepth.data.decoding import decode
-from mtdepth.data.store import Store
+from mtdepth.data.labels import read_labels
 from mtdepth.images import read_depth, read_ids
-from tests.support import read
+from tests.support import read, store_of
 
 
 @pytest.fixture
@@ -22,8 +21,8 @@ def case(shared_data):
 
 def hinted_depth_m(folder):
     dataset = mtdepth.open_dataset(folder)
-    store = Store(dataset, 192, 320, 0.3)
-    hints = store.arrays(store.records[0])["hints"][0, ..., 0].astype(float)
+    store = store_of(dataset, 192, 320, 0.3)
+    hints = store.arrays(store.records[0])["left.hints"][..., 0].astype(float)
     return dataset.samples[0].camera.depth_m(np.where(hints > 0, hints, np.inf))
 
 
@@ -44,7 +43,7 @@ def test_twelve_bit(case):
 def test_colour_masks(case, name):
     folder, expected = case("colour_masks")
     dataset = mtdepth.open_dataset(folder / name)
-    labels = decode(dataset, dataset.samples[0]).labels[0]
+    labels = read_labels(dataset.samples[0].labels[0], dataset.classes)
     for index, kind in enumerate(dataset.classes.names):
         assert np.mean(labels == index) == pytest.approx(expected[f"{kind}_share"], abs=1e-4)
 

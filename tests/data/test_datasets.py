@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from mtdepth.data.batches import Batches
-from mtdepth.data.cache import UNCACHED_CODE
 from mtdepth.data.datasets import open_dataset
-from mtdepth.data.hints import stereo_hints
-from mtdepth.data.store import Store
+from mtdepth.data.targets.hints import stereo_hints
 from mtdepth.errors import UserError
 from mtdepth.images import read_depth, read_image, write_image
-from tests.support import CAMERA, python
+from mtdepth.io.cache import UNCACHED_CODE
+from tests.support import CAMERA, python, store_of
 
 
 def test_a_kitti_list_finds_pngs_and_keeps_each_days_camera(kitti):
@@ -20,7 +19,6 @@ def test_a_kitti_list_finds_pngs_and_keeps_each_days_camera(kitti):
     assert (first.frame, last.frame) == ("2011_09_26_drive_0005/0", "2011_09_28_drive_0001/2")
     assert (first.camera.fx, last.camera.fx) == (180, 176)
     assert last.camera.baseline_m == pytest.approx(0.5373)
-    assert {camera.size for camera in Store(dataset, 32, 96, 0).cameras()} == {(310, 94), (306, 92)}
 
 
 def test_a_pair_that_monodepth2_lists_for_both_sides_counts_once(kitti, tmp_path):
@@ -43,17 +41,17 @@ def test_cityscapes_trains_on_the_top_four_fifths_of_train_and_extra(cityscapes,
         0.209313,
         0.222126,
     ]
-    store = Store(dataset, 102, 256, 0)
+    store = store_of(dataset, 102, 256, 0)
     whole = read_image(cityscapes / dataset.samples[2].images[1])
-    assert np.array_equal(store.arrays(store.records[2])["images"][1], whole[:102])
-    assert store.cameras()[0].size == (256, 102)
+    assert np.array_equal(store.arrays(store.records[2])["right"], whole[:102])
+    assert store.records[0].camera.size == (256, 102)
 
 
 def test_a_view_without_labels_is_ignored_everywhere(own_street):
     shutil.rmtree(own_street / "labels/right")
-    store = Store(open_dataset(own_street), 32, 96, 0)
-    left, right = store.arrays(store.records[0])["labels"]
-    assert left.max() < 6 and (right == 255).all()
+    store = store_of(open_dataset(own_street), 32, 96, 0)
+    arrays = store.arrays(store.records[0])
+    assert arrays["left.labels"].max() < 6 and (arrays["right.labels"] == 255).all()
 
 
 def test_hints_find_the_true_disparity(street):
@@ -78,8 +76,8 @@ def test_hints_place_what_one_camera_cannot_see_behind_and_reach_the_border():
 
 def test_the_cache_decodes_once_and_never_serves_a_changed_image(own_street, monkeypatch):
     def first_image():
-        store = Store(open_dataset(own_street), 96, 288, 0)
-        return store.arrays(store.records[0])["images"][0]
+        store = store_of(open_dataset(own_street), 96, 288, 0)
+        return store.arrays(store.records[0])["left"]
 
     before = first_image()
     with monkeypatch.context() as patch:
@@ -93,22 +91,20 @@ def test_past_its_cap_or_damaged_the_cache_gives_the_same_arrays(street, tmp_pat
     monkeypatch.setenv("MTDEPTH_CACHE", str(tmp_path))
     monkeypatch.setenv("MTDEPTH_CACHE_GB", "0.001")
     for height in 64, 96:  # the second size must evict the first
-        store = Store(open_dataset(street), height, 288, 0)
+        store = store_of(open_dataset(street), height, 288, 0)
     entries = list((tmp_path / "entries").iterdir())
     assert 0.5e6 < sum(path.stat().st_size for path in entries) <= 1e6
-    assert {path.name for path in entries} < {record.key for record in store.records}
+    assert {path.name for path in entries} < {k for r in store.records for k in r.keys.values()}
     entries[0].write_bytes(entries[0].read_bytes()[:-999] + bytes(999))
     for record in store.records:
-        assert np.array_equal(
-            store.arrays(record)["images"][0], read_image(street / record.sample.name)
-        )
+        assert np.array_equal(store.arrays(record)["left"], read_image(street / record.sample.name))
 
 
 def test_a_batch_depends_only_on_seed_and_step_and_an_epoch_holds_each_sample_once(street):
-    store = Store(open_dataset(street), 32, 96, 0)
+    store = store_of(open_dataset(street), 32, 96, 0)
     batches, again, other = (Batches(store, store.records, 4, seed) for seed in (0, 0, 1))
     epochs = [
-        [x.tobytes() for k in steps for x in batches.batch(k)["images"]]
+        [x.tobytes() for k in steps for x in batches.batch(k)["left"]]
         for steps in ((0, 1, 2), (3, 4, 5))
     ]
     assert len(set(epochs[0])) == 12 and set(epochs[0]) == set(epochs[1]) and epochs[0] != epochs[1]
@@ -137,7 +133,7 @@ def test_absolute_paths_in_a_list_find_their_labels_and_never_are_them(street, u
 
 
 def test_no_code_that_cache_keys_leave_out_makes_an_entry():
-    makers = "data.store", "data.survey", "data.levels", "evaluation.benchmarks"
+    makers = "data.store", "data.targets", "data.checks.survey", "data.datasets", "evaluation.units"
     code = f"import sys, {', '.join(f'mtdepth.{name}' for name in makers)}; print(*sys.modules)"
     used = {name.split(".")[1] for name in python(code).split() if name.startswith("mtdepth.")}
     assert "images" in used and not used & {name.removesuffix(".py") for name in UNCACHED_CODE}

@@ -10,7 +10,7 @@ import filelock
 import pytest
 
 from mtdepth.cli.main import main
-from mtdepth.data import archives
+from mtdepth.download import archives
 from tests.data.mirror import serve
 
 A, B, C, D = DRIVES = [

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from mtdepth.classes import ClassTable
+from mtdepth.core.classes import ClassTable
 from mtdepth.data.labels import read_labels
 from mtdepth.errors import UserError
 from mtdepth.images import read_ids, write_image

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mtdepth import limits
 from mtdepth.data.lists import Entry, parse_list, read_list
 from mtdepth.errors import UserError
+from mtdepth.io import limits
 
 DRIVE = "2011_09_26/2011_09_26_drive_0001_sync"
 LEFT, RIGHT = (f"{DRIVE}/image_0{camera}/data/0000000005.png" for camera in (2, 3))

@@ -11,7 +11,7 @@ from mtdepth.cli.main import main
 from mtdepth.data.lists import Entry
 from mtdepth.data.published import PUBLISHED, load_list
 from mtdepth.errors import UserError
-from mtdepth.files import cache_folder
+from mtdepth.io.files import cache_folder
 from tests.data.mirror import serve
 
 TEXT = "a.png b.png\nc.png d.png\n"

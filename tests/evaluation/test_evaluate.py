@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 
 import mtdepth
-from mtdepth.classes import CITYSCAPES_LABEL_IDS
-from mtdepth.evaluation import lidar
-from mtdepth.evaluation.metrics import Confusion, d1_all, depth_metrics
+from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
+from mtdepth.data.layouts.kitti import lidar_projection
 from mtdepth.evaluation.predictions import blend_flipped
+from mtdepth.geometry import lidar
 from mtdepth.images import read_depth, read_ids, read_image, write_image
+from mtdepth.metrics import Confusion, d1_all, depth_metrics
 from tests import layouts
 from tests.support import edit, probe, read
 
@@ -70,7 +71,7 @@ def test_flip_blending_takes_each_border_from_the_view_that_sees_it():
 def test_a_scan_keeps_the_nearest_forward_distance_in_a_pixel_counted_from_one(kitti, tmp_path):
     points = [[20, 0, 0, 1], [10, 0, 0, 1], [-5, 0, 0, 1], [9, -1, 0.5, 1], [5, 40, 0, 1]]
     np.float32(points).tofile(tmp_path / "scan.bin")
-    projection = lidar.lidar_projection(kitti / "2011_09_26")
+    projection = lidar_projection(kitti / "2011_09_26")
     pixels, depth_m = lidar.project_scan(tmp_path / "scan.bin", projection, 310, 94)
     assert (pixels.tolist(), depth_m.tolist()) == ([32 * 310 + 171, 42 * 310 + 151], [9, 10])
 

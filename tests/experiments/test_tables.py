@@ -39,7 +39,7 @@ def recipe_of(name):
     flags = absl_flags.FlagValues()
     train.define(flags)
     parsing.parse(flags, [f"--flagfile={FOLDER / name}.flags", "--out=run"], "train")
-    changes = {field.name: flags[field.name].value for field in settings()}
+    changes = {name: flags[name].value for name in settings()}
     return tiny(flags.recipe, **{key: value for key, value in changes.items() if value is not None})
 
 
@@ -79,9 +79,15 @@ def test_the_full_eigen_flag_files_are_their_recipes(name):
 def test_a_table_gives_mean_and_spread_and_keeps_text_as_text(tmp_path):
     results = [{"abs_rel": value, "max_depth_m": 80.0, "frames": 20} for value in (0.1, 0.2)]
     markdown = write_table(tmp_path / "t", "on my_data/<b>50%", ["abs_rel"], [("all", results)])
-    assert "| all | 80 | 0.150 ± 0.071 |" in markdown and r"my\_data/\<b\>50%" in markdown
+    assert (
+        "| all | 80 | 0.150 ± 0.071 |" in " ".join(markdown.split())
+        and r"my\_data/\<b\>50%" in markdown
+    )
     latex = (tmp_path / "t.tex").read_text()
-    assert r"all & 80 & 0.150 $\pm$ 0.071" in latex and r"my\_data/<b>50\%" in latex
+    assert (
+        r"all & 80 & 0.150 $\pm$ 0.071" in " ".join(latex.split())
+        and r"my\_data/\ensuremath{<}b\ensuremath{>}50\%" in latex
+    )
     (row,) = csv.DictReader((tmp_path / "t.csv").read_text().splitlines())
     assert float(row["abs_rel_std"]) == pytest.approx(np.sqrt(0.005)) and row["seeds"] == "2"
 

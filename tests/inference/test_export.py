@@ -5,16 +5,18 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
 import tensorflow as tf
 
 import mtdepth
-from mtdepth.camera import Camera, RawCamera
-from mtdepth.card import ModelCard
-from mtdepth.data.synthetic import CLASSES
+from mtdepth.core.card import ModelCard
+from mtdepth.core.runs import RunFolder
+from mtdepth.demo.street import CLASSES
+from mtdepth.geometry.camera import Camera, RawCamera
 from mtdepth.images import read_image, resize_bilinear
 from mtdepth.inference.backends import open_backend
-from mtdepth.models.network import build_network, named_weights
-from mtdepth.runs import RunFolder
+from mtdepth.models.network import build_network
+from mtdepth.models.weights import named_weights
 from tests import layouts
 from tests.support import ROOT, TINY, edit, python, read, tiny
 
@@ -35,7 +37,7 @@ def untrained(folder, name, cameras=(), layout="kitti", size=(32, 96)):
 def as_deployed(path):
     """The export's own graph, with none of mtdepth's pre- or post-processing."""
     if path.is_file():
-        return open_backend(path)
+        return open_backend(path).results
     loaded = tf.saved_model.load(str(path))
     return lambda x: {
         k: v.numpy() for k, v in loaded.signatures["serving_default"](image=x).items()
@@ -104,6 +106,7 @@ def test_an_onnx_file_for_raw_frames_has_the_shapes_that_it_states(cli, tmp_path
 def test_a_cityscapes_model_gives_metres_on_whole_frames(cli, unseen, tmp_path, format):
     top = dataclasses.replace(layouts.FULL_CITYSCAPES, height=819)
     run = untrained(tmp_path / "run", "fast", (top,), "cityscapes", (32, 64))
+    edit(run / "recipe.json", top_share=None)  # as runs were stored before they stated it
     path = tmp_path / FILES[format]
     cli("export", model=run, out=path)
     frame = resize_bilinear(read_image(unseen / "left/000100.png"), 256, 512)[None]
@@ -143,7 +146,7 @@ def test_a_saved_model_runs_without_mtdepth_stores_weights_once_and_fine_tunes(
 
 
 def test_an_export_that_disagrees_is_not_written(cli, run, tmp_path, monkeypatch):
-    monkeypatch.setattr("mtdepth.inference.graph._depth_scale", lambda card, size: 0.2)
+    monkeypatch.setattr("mtdepth.exporting.graph._depth_scale", lambda *arguments: 0.2)
     assert "differs from the model" in cli.refused("export", model=run, out=tmp_path / "saved")
     assert not list(tmp_path.iterdir())
 
@@ -195,3 +198,18 @@ def test_an_onnx_model_runs_without_tensorflow(unseen, tmp_path):
 def test_a_cut_export_is_refused(cli, unseen, tmp_path, name):
     (tmp_path / name).write_bytes((FIXTURES / name).read_bytes()[:9999])
     assert "damaged" in cli.refused("predict", unseen / "left", model=tmp_path / name, out=tmp_path)
+
+
+@pytest.mark.usefixtures("eager")
+def test_a_weights_file_is_the_whole_model_and_starts_a_run(cli, run, street, unseen, tmp_path):
+    path, image = tmp_path / "shared.safetensors", read_image(unseen / "left/000100.png")
+    cli("export", model=run, format="weights", out=path)
+    model, loaded = mtdepth.load(run), mtdepth.load(path)
+    assert loaded.card == model.card
+    assert np.array_equal(loaded.predict(image).depth_m, model.predict(image).depth_m)
+    assert safetensors.numpy.load_file(path).keys() == named_weights(model.network).keys()
+    output = cli("train", *TINY, data=street, init_from=path, out=tmp_path / "tuned", steps=1)
+    assert "start afresh: none" in output
+    path.write_bytes(path.read_bytes()[:-4] + b"\x7f\x7f\x7f\x7f")
+    for model in path, RunFolder(run).checkpoints()[0]:
+        assert "damaged, or not from" in cli.refused("export", model=model, out=tmp_path / "x")

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from plyfile import PlyData
 
-from mtdepth.camera import Camera, RawCamera
-from mtdepth.card import ModelCard
-from mtdepth.classes import ClassTable
+from mtdepth.core.card import ModelCard
+from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
+from mtdepth.geometry.camera import Camera, RawCamera
 from mtdepth.images import read_depth, read_ids, read_image, write_image
 from mtdepth.inference.model import Model
 from mtdepth.inference.predict import predict_files
-from mtdepth.video import Video, video_writer
+from mtdepth.io.video import Video, video_writer
 from tests.support import read, tiny
 
 CAMERA = Camera(384, 128, 200.0, 200.0, 191.5, 63.5, 0.5)
@@ -34,7 +34,11 @@ class Oracle:
     def __call__(self, images):
         self.seen += list(images)
         labels = (images[..., 1] > 127).astype(np.uint8)
-        return {"disparity_px": 100 * 0.5 / images[..., 0].astype(np.float32), "labels": labels}
+        disparity_px = 100 * 0.5 / images[..., 0].astype(np.float32)
+        return {"disparity": disparity_px / images.shape[2], "labels": labels}
+
+    def fingerprint(self):
+        return repr(self.card)
 
 
 def wall(height=128, width=384, metres=10):

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mtdepth.classes import ClassTable
+from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.images import read_depth, write_image
 from mtdepth.inference.model import Model
 from mtdepth.inference.predict import predict_files
-from mtdepth.video import video_writer
+from mtdepth.io.video import video_writer
 from tests.inference.test_model import Oracle, wall
 from tests.support import read
 
@@ -113,7 +113,7 @@ def test_a_video_that_fails_part_way_does_not_stop_the_next(tmp_path, monkeypatc
         if video.path.stem == "bad":
             raise UserError(f"{video.path} is truncated.")
 
-    monkeypatch.setattr("mtdepth.video.Video.__iter__", frames)
+    monkeypatch.setattr("mtdepth.io.video.Video.__iter__", frames)
     for name in "bad.mp4", "good.mp4":
         film(tmp_path / name, 1)
     with pytest.raises(UserError, match=r"1 of 2 inputs failed.*bad\.mp4 is truncated"):

@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 import mtdepth
+from mtdepth.core.runs import RunFolder
+from mtdepth.gate.ownership import LEDGER
 from mtdepth.images import read_ids, read_image, write_image
 from mtdepth.labelling import DEFAULT_TEACHER
 from mtdepth.labelling.teachers import open_teacher
-from mtdepth.ownership import LEDGER
-from mtdepth.runs import RunFolder
 from tests import layouts
 from tests.support import ROOT, TINY, checkpoint, edit, read
 
@@ -32,7 +32,7 @@ def colours(tmp_path):
 
 def test_the_default_teacher_is_read_from_its_own_config_files(cli, teacher, colours, monkeypatch):
     monkeypatch.setattr(
-        "mtdepth.hub.fetch", lambda name, part, fix: {DEFAULT_TEACHER: teacher}[name] / part
+        "mtdepth.io.hub.fetch", lambda name, part, fix: {DEFAULT_TEACHER: teacher}[name] / part
     )
     cli("label", data=colours, out=colours / "labels")
     for side in "left", "right":

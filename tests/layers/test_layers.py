@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from mtdepth import images
 from mtdepth.layers import cpu_kernels, resampling
-from mtdepth.layers.compilation import compiled
+from mtdepth.layers.forms import Form, using
 from mtdepth.layers.normalization import BatchNorm
 from mtdepth.layers.pooling import ChannelAttention, SpatialPyramidPooling
 from mtdepth.layers.transformer import Gelu, LayerNorm
@@ -58,11 +58,12 @@ def test_channel_attention_follows_equation_1():
     np.testing.assert_allclose(result, x / (1 + np.exp(-mixed)), atol=1e-6)
 
 
-@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("form", Form)
 @pytest.mark.parametrize(("method", "flag"), [("bilinear", cv2.INTER_LINEAR), ("nearest", 0)])
-def test_upsampling_is_opencvs(method, flag, xla):
+def test_upsampling_is_opencvs(method, flag, form):
     x, layer = normal(3, 5, 2), resampling.Upsample(method)
-    result = (compiled(layer) if xla else layer)(tf.constant(x[None]))[0]
+    with using(form):
+        result = layer(tf.constant(x[None]))[0]
     np.testing.assert_allclose(result, cv2.resize(x, (10, 6), interpolation=flag), atol=1e-6)
 
 
@@ -74,17 +75,17 @@ def test_the_graphs_resize_is_trainings(height, width):
     assert difference.max() <= 1 and difference.mean() < 0.05
 
 
-@pytest.mark.parametrize("training", [False, True])
-def test_the_transformers_norm_and_gelu_are_keras_own_with_their_gradients(training):
+@pytest.mark.parametrize("form", [Form.PLAIN, Form.CPU_TRAINING])
+def test_the_transformers_norm_and_gelu_are_keras_own_with_their_gradients(form):
     x, results = tf.constant(normal(2, 3, 8)), []
     ours = keras.Sequential([LayerNorm(), Gelu()])
     theirs = keras.layers.LayerNormalization(epsilon=1e-6), keras.layers.Activation("gelu")
     for model in ours, keras.Sequential(list(theirs)):
         model.build(x.shape)
         model.set_weights([normal(8, seed=1), normal(8, seed=2)])
-        with tf.GradientTape() as tape:
+        with tf.GradientTape() as tape, using(form):
             tape.watch(x)
-            y = model(x, training=training)
+            y = model(x)
         results.append([y, *tape.gradient(y, [x, *model.weights], x)])
     for got, expected in zip(*results, strict=True):
         np.testing.assert_allclose(got, expected, atol=2e-5)
@@ -129,8 +130,9 @@ def test_a_batch_of_one_avoids_conv2d_and_gets_its_values(stride, padding):
     function = tf.function(
         lambda x: cpu_kernels.conv2d(x, kernel, stride, padding), autograph=False
     )
-    for batch in 1, None:
-        traced = function.get_concrete_function(tf.TensorSpec([batch, 7, 9, 3]))
+    for batch, form in (1, Form.PLAIN), (None, Form.CPU_INFERENCE):
+        with using(form):
+            traced = function.get_concrete_function(tf.TensorSpec([batch, 7, 9, 3]))
         assert "Conv2D" not in {op.type for op in traced.graph.get_operations()}
         np.testing.assert_allclose(traced(x), tf.nn.conv2d(x, kernel, stride, padding), atol=1e-5)
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 from mtdepth.images import read_image
 from mtdepth.losses import semantic, stereo
 from mtdepth.losses.objective import loss_terms, total_loss
-from mtdepth.recipes import PAPER
+from mtdepth.recipes import FAST, PAPER
 from tests.support import probe, read
 
 DEPTH_ONLY = PAPER.replace(semantic=False)
@@ -93,3 +93,38 @@ def test_the_total_has_the_papers_weights():
     terms = {name: tf.constant(10.0**power) for power, name in enumerate(names)}
     assert float(total_loss(terms, PAPER, 0.0)) == pytest.approx(1 + 10 + 10 + 100)
     assert float(total_loss(terms, PAPER, 1.0)) == pytest.approx(10121)
+
+
+def test_the_hint_and_sky_terms_on_values_worked_by_hand():
+    recipe = FAST.replace(semantic=False, image_weight=0, max_disparity=0.5, start_disparity=0.05)
+    disparity = column([0.1, 0.1, 0.1, 0.1, 0.1, 0.3])
+    # Right; twice too far; twice too near; ten times too far; no hint; sky, whose hint is dropped.
+    batch = {
+        "hints": column([0.1, 0.2, 0.05, 1.0, 0, 0.2]),
+        "sky": column([0, 0, 0, 0, 0, 1], dtype=bool),
+    }
+    terms = loss_terms({"disparity_0": disparity}, batch, recipe)
+    by_hand = (0 + 2 * np.log(2) + 0.5 * np.log(2) + 3 * np.log(10)) / 4
+    assert float(terms["hint"]) == pytest.approx(by_hand, rel=1e-4)
+    assert float(terms["sky"]) == pytest.approx(0.3 / 6 / 0.05)
+    assert float(total_loss(terms, recipe, 1.0)) == pytest.approx(by_hand + 0.1, rel=1e-4)
+
+
+def test_the_hint_terms_gradient_is_that_of_the_relative_depth_error():
+    disparity, hints = column([0.1, 0.1]), column([0.2, 0.05])
+    with tf.GradientTape() as tape:
+        tape.watch(disparity)
+        error = stereo.hint_error(disparity, hints)
+    # |hint / d - 1| changes by -hint / d^2 where the depth is too far, and the opposite if near.
+    np.testing.assert_allclose(np.ravel(tape.gradient(error, disparity)), [-20, 5], rtol=1e-3)
+
+
+@pytest.mark.parametrize("balance", [0, 0.5, 1])
+def test_class_balance_on_values_worked_by_hand(balance):
+    labels = column([0, 0, 0, 1], dtype=np.int32)
+    logits = tf.math.log([[[[0.5, 0.5]] * 3 + [[0.9, 0.1]]]])
+    common, rare = 0.755**-balance, 0.255**-balance  # each class's share, plus 0.005
+    by_hand = (3 * common * np.log(2) + rare * np.log(10)) / (3 * common + rare)
+    recipe = FAST.replace(depth=False, class_balance=balance)
+    term = loss_terms({"logits": logits}, {"labels": labels}, recipe)["semantic"]
+    assert float(term) == pytest.approx(by_hand, rel=1e-5)

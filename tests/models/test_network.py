@@ -1,11 +1,15 @@
 import huggingface_hub
+import keras
 import numpy as np
 import pytest
 import safetensors.numpy
+import tensorflow as tf
 
 from mtdepth.errors import UserError
 from mtdepth.models import pretrained
-from mtdepth.models.network import build_network, named_weights
+from mtdepth.models.encoders import ENCODERS
+from mtdepth.models.network import build_network
+from mtdepth.models.weights import named_weights
 from mtdepth.recipes import PAPER
 from tests.support import ROOT, read, tiny
 
@@ -41,7 +45,7 @@ def test_every_weight_has_a_name_and_the_seed_fixes_it(name):
 def test_a_pretrained_encoder_gives_pytorchs_features(encoder):
     """The values are from timm and transformers, for this same picture."""
     path = huggingface_hub.try_to_load_from_cache(
-        pretrained.HUB_NAMES[encoder], "model.safetensors"
+        ENCODERS[encoder].pretrained.hub_name, "model.safetensors"
     )
     if not isinstance(path, str):
         pytest.skip("the weights are not in the Hugging Face cache")
@@ -73,3 +77,27 @@ def test_another_models_weights_are_refused(tmp_path):
     )
     with pytest.raises(UserError, match="does not hold resnet18's weights"):
         pretrained.fill_encoder(build_network(tiny("fast"), 2), tiny("fast"), tmp_path / "w")
+
+
+@pytest.mark.parametrize("name", ["paper", "fast", "best"])
+def test_a_network_is_ordinary_keras_with_a_gradient_for_any_batch(name):
+    network = build_network(tiny(name), 5)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 64, 64, 3])], autograph=False)
+    def gradients(images):
+        with tf.GradientTape() as tape:
+            outputs = network(images, training=True)
+        return tape.gradient(outputs, network.trainable_weights)
+
+    operators = {op.type for op in gradients.get_concrete_function().graph.get_operations()}
+    assert not operators & {"Conv", "ResizeBilinearGrad", "StatefulPartitionedCall"}
+    assert all(x is not None for x in gradients.get_concrete_function().structured_outputs)
+
+
+def test_keras_own_fit_trains_it():
+    network = build_network(tiny("fast", height=32, width=32, semantic=False), 0)
+    network.compile(keras.optimizers.SGD(0.3), {"disparity_0": "mae"}, run_eagerly=True)
+    images = np.random.default_rng(0).random((2, 32, 32, 3), np.float32)
+    wanted = {"disparity_0": np.full((2, 32, 32, 1), 0.2, np.float32)}
+    losses = network.fit(images, wanted, epochs=4, verbose=0).history["loss"]
+    assert losses[-1] < losses[0]

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import yaml
 
-from mtdepth.data.alignment import match_features
+from mtdepth.data.checks.alignment import match_features
 from mtdepth.images import read_image
 
 SIZE = 320, 240

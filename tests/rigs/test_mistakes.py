@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mtdepth.camera import Camera
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import read_image
 from tests.rigs import synthetic as s
 

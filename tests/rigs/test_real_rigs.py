@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
-from mtdepth.camera import Camera
 from mtdepth.cli.main import main
 from mtdepth.errors import UserError
+from mtdepth.geometry.camera import Camera
 from mtdepth.rigs.calibration import read_rigs
 from mtdepth.rigs.geometry import Rectification
 from mtdepth.rigs.rectify import rectify

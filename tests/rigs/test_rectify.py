@@ -5,9 +5,9 @@ import cv2
 import numpy as np
 import pytest
 
-from mtdepth.camera import Camera
+from mtdepth.geometry.camera import Camera
 from mtdepth.images import read_image, write_image
-from mtdepth.video import video_writer
+from mtdepth.io.video import video_writer
 from tests.rigs import synthetic as s
 from tests.rigs.synthetic import D, K, R, T
 

@@ -6,8 +6,8 @@ import av
 import numpy as np
 import pytest
 
+from mtdepth.data.checks.report import check
 from mtdepth.data.datasets import open_dataset
-from mtdepth.data.report import check
 from mtdepth.errors import UserError
 from mtdepth.images import read_image
 from tests.rigs import synthetic as s

@@ -7,8 +7,9 @@ import subprocess
 import time
 
 import numpy as np
+import pytest
 
-from mtdepth.runs import RunFolder
+from mtdepth.core.runs import RunFolder
 from tests.support import MTDEPTH, SIZE, checkpoint, python, read
 
 TWO_DEVICES = """
@@ -46,6 +47,7 @@ def assert_same_update(run, reference, tolerance):
     assert arrays["optimizer/updates"] == expected["optimizer/updates"] > 0
 
 
+@pytest.mark.slow
 def test_two_devices_make_one_devices_update_with_loss_scaling(cli, street, tmp_path):
     flags = [*no_batch_statistics(street), "--precision=float16", "--steps=3"]
     cli(*flags, out=tmp_path / "one")
@@ -54,6 +56,7 @@ def test_two_devices_make_one_devices_update_with_loss_scaling(cli, street, tmp_
     assert_same_update(tmp_path / "two", tmp_path / "one", 2e-2)
 
 
+@pytest.mark.slow
 def test_two_workers_make_the_same_update_and_a_killed_job_resumes_on_one(cli, street, tmp_path):
     flags = [*no_batch_statistics(street), "--steps=40", "--cross_task_start=0"]
     cli(*flags, out=tmp_path / "one")

@@ -12,8 +12,8 @@ import pytest
 import tensorflow as tf
 
 import mtdepth
+from mtdepth.core.runs import RunFolder
 from mtdepth.images import read_image, write_image
-from mtdepth.runs import RunFolder
 from tests.flags import last_wins
 from tests.support import MTDEPTH, TINY, checkpoint, edit, read
 
@@ -23,6 +23,7 @@ def own_run(run, tmp_path):
     return shutil.copytree(run, tmp_path / "run")
 
 
+@pytest.mark.slow
 def test_a_process_killed_at_random_moments_ends_with_the_unbroken_runs_state(
     cli, street, tmp_path
 ):

@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from mtdepth.layers.forms import Form
+from mtdepth.models.heads import Head
 from mtdepth.models.network import build_network
+from mtdepth.models.weights import Weight, weights_of
 from mtdepth.recipes import FAST, PAPER
 from mtdepth.training import schedule
 from mtdepth.training.cluster import choose_precision
@@ -17,7 +20,8 @@ CONTROLS = {"rate": 1e-3, "averaging_rate": 1.0, "cross_task_on": 1.0}
 
 
 def make_step(recipe, precision="float32", xla=False):
-    return TrainStep(build_network(recipe, 5, precision), recipe, xla=xla, sky=4)
+    form, network = Form.PLAIN if xla else Form.CPU_TRAINING, build_network(recipe, 5, precision)
+    return TrainStep(network, recipe, xla=xla, form=form, sky=4, reference_baseline_m=0.5)
 
 
 def losses(step, count=2):
@@ -29,6 +33,7 @@ def plain_losses():
     return losses(make_step(tiny()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["float32", "bfloat16", "float16"])
 def test_the_paper_step_compiles_under_xla_and_agrees_in_each_precision(plain_losses, precision):
     step = make_step(tiny(), precision, xla=True)
@@ -65,8 +70,8 @@ def test_a_non_finite_step_changes_nothing():
 
 @pytest.mark.parametrize("recipe", [PAPER, FAST])
 def test_the_fused_update_is_keras_adamw(recipe):
-    ours, theirs = tf.Variable([1.0, -2.0]), keras.Variable([1.0, -2.0])
-    adam = Optimizer({"classifier/kernel": ours}, recipe, scaled=True)
+    ours, theirs = (keras.Variable([1.0, -2.0], name="kernel") for _ in range(2))
+    adam = Optimizer([Weight("head", ours, Head(1), in_encoder=False)], recipe, scaled=True)
     plain = keras.optimizers.AdamW(0.1, recipe.weight_decay, 0.9, recipe.beta_2, epsilon=1e-8)
     for gradient in tf.constant([[0.3, -1e-6], [-0.1, 2e-6], [0.2, 0.0]]):
         adam.apply([gradient * adam.loss_scale], tf.constant(1.0), tf.constant(0.1))
@@ -88,13 +93,21 @@ def test_muons_direction_keeps_the_singular_vectors_and_evens_the_values(shape):
 
 
 def test_muon_takes_only_the_decoders_hidden_kernels():
-    names = "encoder/a/kernel", "merge0/kernel", "merge0/bias", "a_head/kernel", "classifier/kernel"
-    weights = {name: tf.Variable(tf.zeros([2, 2])) for name in names}
-    optimizer = Optimizer(weights, FAST.replace(encoder_rate_factor=1.0), scaled=False)
-    optimizer.apply([tf.constant([[3.0, 0], [0, -0.5]])] * 5, tf.constant(1.0), tf.constant(1.0))
-    steps = {name: weight.numpy().diagonal() for name, weight in weights.items()}
-    assert steps.pop("merge0/kernel") / (0.2 * 2**0.5) == pytest.approx([-0.94, 0.94], abs=0.27)
-    assert np.allclose(list(steps.values()), [-1, 1], atol=1e-4)
+    weights = [w for w in weights_of(build_network(tiny("fast"), 5)) if w.variable.trainable]
+    state = Optimizer(weights, FAST, scaled=False).state
+    by_muon = {weight.name for weight in weights if f"second/{weight.name}" not in state}
+    assert by_muon == {
+        f"{kind}{level}/kernel" for kind in ("lateral", "merge") for level in range(5)
+    }
+
+
+def test_muons_step_has_adams_size():
+    kernel = keras.Variable(tf.zeros([2, 2]), name="kernel")
+    optimizer = Optimizer(
+        [Weight("a", kernel, keras.Layer(), in_encoder=False)], FAST, scaled=False
+    )
+    optimizer.apply([tf.constant([[3.0, 0], [0, -0.5]])], tf.constant(1.0), tf.constant(1.0))
+    assert kernel.numpy().diagonal() / (0.2 * 2**0.5) == pytest.approx([-0.94, 0.94], abs=0.27)
 
 
 def test_the_papers_rate_halves_at_60_and_80_percent_of_50_epochs():
@@ -141,5 +154,5 @@ def test_a_cpu_that_has_bfloat16_uses_it_except_for_the_paper(monkeypatch, able)
 def test_bfloat16_does_not_quantise_depth():
     network = build_network(tiny("fast", start_disparity=0.01), 5, "bfloat16")
     head = keras.Model(network.input, network.get_layer("disparity").output)
-    disparity = head(random_batch(tiny())["images"][:, 0] / np.float32(255), training=True).numpy()
+    disparity = head(random_batch(tiny())["left"] / np.float32(255), training=True).numpy()
     assert len(np.unique(disparity)) > 0.9 * disparity.size

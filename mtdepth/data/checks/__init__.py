@@ -1,0 +1,1 @@
+"""Measuring whether stereo pairs are sound."""

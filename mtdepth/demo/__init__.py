@@ -1,0 +1,1 @@
+"""`mtdepth demo`, and the synthetic street that it trains on."""

@@ -1,0 +1,1 @@
+"""`mtdepth download`: the published lists, and the raw drives of KITTI."""

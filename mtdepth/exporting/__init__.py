@@ -1,0 +1,1 @@
+"""`mtdepth export`: a model as a file to deploy or to share."""

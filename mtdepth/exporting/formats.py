@@ -1,0 +1,122 @@
+"""The export writers. Each returns a function that runs the file just written."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from mtdepth.core.card import ModelCard
+from mtdepth.core.runtime import quietly
+from mtdepth.core.weights import CARD_NAME, SAVED_MODEL_CARD, read_weights, write_weights_file
+from mtdepth.errors import import_extra
+from mtdepth.exporting.graph import IMAGE, serving_function
+from mtdepth.inference.backends import Arrays, LiteRTBackend, OnnxBackend
+from mtdepth.inference.keras_backend import KerasBackend
+from mtdepth.inference.model import Model
+from mtdepth.io.files import json_text, write_json
+from mtdepth.layers.forms import Form
+from mtdepth.models.weights import named_weights
+
+ONNX_OPSET = 18
+
+Runner = Callable[[np.ndarray], Arrays]
+
+
+def _module(network: keras.Model, card: ModelCard, form: Form) -> tf.Module:
+    # Plain variables on a plain module: saving the Keras model would store each weight twice.
+    module = tf.Module()
+    module.stored = [weight.value for weight in named_weights(network).values()]
+    module.serve = serving_function(network, card, form)
+    return module
+
+
+def write_saved_model(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+    module = _module(network, card, Form.CPU_INFERENCE)
+    tf.saved_model.save(module, str(path), signatures=module.serve)
+    write_json(path / SAVED_MODEL_CARD, {**card.to_json(), "weights": list(named_weights(network))})
+    loaded = tf.saved_model.load(str(path))
+
+    def run(images: np.ndarray) -> Arrays:
+        outputs = loaded.signatures["serving_default"](image=tf.constant(images))
+        return {name: value.numpy() for name, value in outputs.items()}
+
+    return run
+
+
+def write_onnx(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+    onnx, tf2onnx = import_extra("onnx", "onnx"), import_extra("tf2onnx", "onnx")
+    os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"  # or it copies every weight for each of its passes
+    with quietly():
+        model, _ = tf2onnx.convert.from_function(
+            serving_function(network, card, Form.CONVERTER), [IMAGE], opset=ONNX_OPSET
+        )
+    _round_scales_up(onnx, model.graph)
+    if float16:
+        _halve_weights(onnx, model.graph)
+    model.metadata_props.add(key=CARD_NAME, value=json_text(card.to_json()))
+    path.write_bytes(model.SerializeToString())
+    return OnnxBackend(path).results
+
+
+def _round_scales_up(onnx: Any, graph: Any) -> None:
+    """A resize from 160 to 752 is stored as the float32 nearest to 4.7, which is below it, and
+    ONNX rounds the size down: to 751. The next float32 gives 752 in every runtime."""
+    names = {node.input[2] for node in graph.node if node.op_type == "Resize"}
+    for tensor in graph.initializer:
+        if tensor.name in names:
+            scales = onnx.numpy_helper.to_array(tensor)
+            scales = np.where(scales % 1, np.nextafter(scales, np.float32(np.inf)), scales)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(scales, tensor.name))
+
+
+def _halve_weights(onnx: Any, graph: Any) -> None:
+    """Store each kernel as float16 behind a cast, which runtimes fold as they load."""
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT and len(tensor.dims) > 1:
+            values, name = onnx.numpy_helper.to_array(tensor), tensor.name
+            if values.size >= 4096 and abs(values).max() < 6e4:
+                tensor.CopyFrom(
+                    onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}16")
+                )
+                cast = onnx.helper.make_node(
+                    "Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT
+                )
+                graph.node.insert(0, cast)
+
+
+def write_litert(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+    import_extra("ai_edge_litert.interpreter", "litert")
+    module = _module(network, card, Form.CONVERTER)
+    with quietly():
+        function = module.serve.get_concrete_function()
+        converter = tf.lite.TFLiteConverter.from_concrete_functions([function], module)
+        converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
+        if float16:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+            converter.target_spec.supported_types = [tf.float16]
+        path.write_bytes(converter.convert())
+    # LiteRT's convention for a model's associated files: a zip archive at its end.
+    with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as appended:
+        appended.writestr(CARD_NAME, json_text(card.to_json()))
+    return LiteRTBackend(path).results
+
+
+def write_weights(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+    write_weights_file(path, card, {name: x.numpy() for name, x in named_weights(network).items()})
+    model = Model(KerasBackend(*read_weights(path), path))
+    return lambda images: dict(model.predict(images, unrectified=bool(card.unrectified)).maps)
+
+
+WRITERS = {
+    "saved_model": write_saved_model,
+    "onnx": write_onnx,
+    "litert": write_litert,
+    "weights": write_weights,
+}

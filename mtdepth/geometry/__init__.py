@@ -1,0 +1,1 @@
+"""Cameras, masks and projections, in NumPy."""

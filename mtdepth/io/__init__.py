@@ -1,0 +1,1 @@
+"""Files, video, the cache and the network: nothing here knows of depth."""

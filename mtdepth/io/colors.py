@@ -1,0 +1,18 @@
+"""Disparity as colour, on one scale for previews, TensorBoard and figures."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+OCTAVES = 6  # the scale runs from the nearest depth to 64 times that
+COLORS = cv2.cvtColor(
+    cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_MAGMA),
+    cv2.COLOR_BGR2RGB,
+)
+
+
+def color_disparity(disparity: np.ndarray, largest: float) -> np.ndarray:
+    """RGB on a logarithmic scale: bright at `largest` and over, black far away and at 0."""
+    place = np.log2(np.maximum(disparity / largest, 2.0**-OCTAVES)) * (255 / OCTAVES) + 255
+    return cv2.applyColorMap(cv2.convertScaleAbs(place), COLORS)

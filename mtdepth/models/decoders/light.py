@@ -1,0 +1,42 @@
+"""The light decoder of `fast` and `best`: one top-down path that both tasks read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import keras
+from keras import KerasTensor
+
+from mtdepth.layers.convolution import Conv
+from mtdepth.layers.heads import RowEmbedding
+from mtdepth.layers.normalization import BatchNorm
+from mtdepth.layers.resampling import Upsample
+from mtdepth.models.heads import Classifier, disparity_head
+from mtdepth.recipes import Recipe
+
+CHANNELS = 32, 48, 96, 128, 192  # at strides 2 to 32
+
+
+def conv_norm(x: KerasTensor, channels: int, name: str, stride: int = 1) -> KerasTensor:
+    x = Conv(channels, 3, stride, bias=None, name=name)(x)
+    return keras.ops.relu(BatchNorm(name=f"{name}_norm")(x))
+
+
+def decode(pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int) -> dict[str, KerasTensor]:
+    """The input view's disparity at full size, and logits at half size."""
+    channels = [max(8, recipe.scaled(count)) for count in CHANNELS]
+    x = None
+    for level in reversed(range(len(channels))):
+        lateral = Conv(channels[level], 1, name=f"lateral{level}")(pyramid[level])
+        x = lateral if x is None else lateral + Upsample()(x)
+        if level > 1:
+            x = RowEmbedding(name=f"rows{level}")(x)
+        # Each level narrows to the next one's channels before it is upsampled.
+        x = conv_norm(x, channels[max(0, level - 1)], f"merge{level}")
+    outputs = {}
+    if recipe.depth:
+        half_size = disparity_head(x, recipe, 1, "disparity")
+        outputs["disparity_0"] = Upsample(dtype="float32")(half_size)
+    if recipe.semantic:
+        outputs["logits"] = Classifier(classes, 1, name="classifier")(x)
+    return outputs

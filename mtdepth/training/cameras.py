@@ -1,0 +1,50 @@
+"""The cameras that a model carries, from those of its training samples."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from mtdepth.data.store import Record
+from mtdepth.geometry.camera import Camera
+from mtdepth.recipes import Recipe
+
+log = logging.getLogger(__name__)
+
+ALIKE = 0.03  # KITTI's days differ by less than this share, in focal length and in baseline
+
+
+def cameras_of(records: Sequence[Record], recipe: Recipe) -> tuple[Camera, ...]:
+    """The commonest camera of each image size. The first, the commonest of all, is the reference.
+
+    With `recipe.reference_camera`, the network predicts for its baseline at every size.
+    """
+    counts = collections.Counter(record.camera for record in records if record.camera)
+    by_size: dict[tuple[int, int], Camera] = {}
+    for camera, _ in counts.most_common():
+        by_size.setdefault(camera.size, camera)
+    if not by_size:
+        return ()
+    cameras = list(by_size.values())
+    reference = cameras[0]
+    if lenses := sum(n for c, n in counts.items() if _differ(c.fx, by_size[c.size].fx)):
+        log.warning(
+            "%d pairs have another focal length than most of their image size. The model gives "
+            "metres for their camera only with --focal_px.",
+            lenses,
+        )
+    if recipe.reference_camera:
+        return tuple(dataclasses.replace(c, baseline_m=reference.baseline_m) for c in cameras)
+    if rigs := sum(n for c, n in counts.items() if _differ(c.baseline_m, reference.baseline_m)):
+        log.warning(
+            "%d pairs have another baseline than %.3f m, and this recipe learns disparity without "
+            "telling rigs apart, so they blur its metres. --reference_camera converts them.",
+            *(rigs, reference.baseline_m),
+        )
+    return tuple(cameras)
+
+
+def _differ(value: float, other: float) -> bool:
+    return abs(value / other - 1) > ALIKE
