@@ -39,7 +39,9 @@ def test_a_shadow_a_black_thing_inside_and_a_dark_frame_are_no_border(street):
     image = read_image(street / "left/000000.png")
     shadowed = (image * np.clip((COLUMNS - 30) / 100, 0, 1)[..., None]).astype(np.uint8)
     with_thing = cv2.rectangle(image.copy(), (100, 30), (160, 70), (0, 0, 0), -1)
-    for picture in image, shadowed, with_thing, image // 40, image * 0:
+    ragged = 20 + np.random.default_rng(0).integers(0, 24, 16).repeat(6)[:, None]
+    in_deep_shade = np.where((ragged > COLUMNS)[..., None], 0, image)
+    for picture in image, in_deep_shade, shadowed, with_thing, image // 40, image * 0:
         assert masks.without_border(picture) is None
 
 
@@ -87,6 +89,16 @@ def test_one_bordered_pair_loses_its_hints_and_labels_there_and_no_other_does(ow
         assert not hints[~OVAL].any() and (labels[~OVAL] == 255).all()
         assert np.mean(hints[OVAL] > 0) > 0.5 and plain[f"{frame}.mask"].all()
     assert store.mask() is None
+
+
+def test_a_border_that_meets_black_shadows_is_found_from_the_whole_dataset(own_street):
+    random = np.random.default_rng(0)
+    for path in own_street.glob("left/*.png"):
+        lit = resize_nearest(random.random((24, 72)) > 0.4, 96, 288)
+        write_image(path, np.where((OVAL & lit)[..., None], read_image(path), 0))
+    assert masks.without_border(read_image(path)) is None
+    found = mtdepth.open_dataset(own_street).borders[0]
+    assert not found[~OVAL].any() and found[OVAL].mean() > 0.95
 
 
 def test_any_model_gives_a_border_no_depth_and_no_points(cli, run, own_street, tmp_path):

@@ -54,6 +54,9 @@ def view_masks(dataset: Dataset, images: list[np.ndarray]) -> list[np.ndarray]:
     nothing."""
     height, width = images[0].shape[:2]
     found = [masks.without_border(image) for image in images]
+    for view, border in enumerate(dataset.borders[: len(images)]):
+        if border is not None and border.shape == (height, width):
+            found[view] = masks.both(found[view], border)
     for view, drawn in enumerate(dataset.masks[: len(images)]):
         if not same_aspect(_size(drawn), (width, height)):
             raise UserError(

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,14 +15,17 @@ import numpy as np
 from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
-from mtdepth.geometry.masks import read_mask
-from mtdepth.images import read_image
+from mtdepth.geometry.masks import read_mask, shared_border
+from mtdepth.images import digest, read_image
+from mtdepth.io.cache import cache_key
+from mtdepth.io.parallel import evenly
 from mtdepth.io.pixel_range import PixelRange
 
 if TYPE_CHECKING:
     from mtdepth.data.layouts.base import Layout
 
 SHOWN_FAULTS = 4
+BORDER_SAMPLES = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,22 @@ class Dataset:
     @functools.cached_property
     def masks(self) -> list[np.ndarray]:
         return [read_mask(path) for path in self.mask_files]
+
+    @functools.cached_property
+    def borders(self) -> list[np.ndarray | None]:
+        """For each view, the mask of a black border that all its images have."""
+        return [shared_border(self._spread(view)) for view in range(self.views)]
+
+    @functools.cached_property
+    def reading_key(self) -> str:
+        """Part of a cache key: all that shapes how an image is read, besides its file."""
+        borders = [None if mask is None else digest(mask) for mask in self.borders]
+        return cache_key((self.layout.name, self.pixel_range, borders), *self.mask_files)
+
+    def _spread(self, view: int) -> Iterator[np.ndarray]:
+        for sample in evenly(self.samples, BORDER_SAMPLES):
+            with contextlib.suppress(UserError):  # the sample's own decode reports it
+                yield self.read(sample.images[view])
 
     def read(self, name: str) -> np.ndarray:
         """One of its images, as uint8 RGB."""

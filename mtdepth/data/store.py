@@ -109,8 +109,7 @@ class Store:
     def _keys(self) -> list[dict[str, str]]:
         """Each sample's cache keys, by the entry's name. A faulty sample has none."""
         dataset = self.dataset
-        reading = self.size, dataset.layout.name, dataset.pixel_range
-        shared = cache_key(reading, *dataset.mask_files)
+        shared = cache_key((self.size, dataset.reading_key))
         settings = {name: cache_key(target) for name, target in self._targets.items()}
 
         def keys_of(sample: Sample) -> dict[str, str]:

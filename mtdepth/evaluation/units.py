@@ -41,8 +41,8 @@ def check_against_stereo(dataset: Dataset, depth_files: Sequence[Path], unit: st
         def make() -> Entry:
             return {}, _ratio(dataset, sample, names, read_depth(truth, steps_per_m(unit)))
 
-        settings = "truth over stereo", sample.camera, dataset.pixel_range, unit
-        sources = [truth, *dataset.mask_files, *(dataset.root / name for name in names)]
+        settings = "truth over stereo", sample.camera, dataset.reading_key, unit
+        sources = [truth, *(dataset.root / name for name in names)]
         return cache.get(cache_key(settings, *sources), make)[1]
 
     chosen = evenly(list(zip(dataset.samples, depth_files, strict=True)), MATCHED_PAIRS)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import base64
 import io
+from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
@@ -16,10 +17,17 @@ from PIL import Image
 from mtdepth.errors import UserError
 from mtdepth.images import read_stored
 
-BLACK = 4  # the brightest grey level of a border, which JPEG leaves a little above 0
-MIN_CONTACT = 0.1  # how much of the frame's edge a border lies along, over its shorter side
-MIN_STEP = 24  # grey levels just inside a border. A shadow fades out, and a border ends at once
-STEP_PX = 2
+BLACK = 6  # the brightest grey level of a border, which JPEG leaves a little above 0
+SPECK_PX = 7  # JPEG's ringing is smaller than this
+MIN_CONTACT = 0.25  # how much of the frame's edge a border lies along, over its shorter side
+# A shadow fades out, and a border ends at once: so near to it, much of the scene is this bright.
+STEP_PX, MIN_STEP = 3, 20
+# A shadow's outline is ragged, and a border's is a plain curve: most of it lies within
+# OUTLINE_TOLERANCE_PX of straight pieces that are long, in pixels and over the shorter side.
+OUTLINE_TOLERANCE_PX = 1.5
+LONG_PX, LONG_SHARE = 14, 0.1
+MIN_PLAIN_SHARE = 0.65
+MIN_SHARING, MIN_BLACK_SHARE = 4, 0.75  # how many images tell a shared border, and must have it
 
 
 def without_border(image: np.ndarray) -> np.ndarray | None:
@@ -27,29 +35,72 @@ def without_border(image: np.ndarray) -> np.ndarray | None:
 
     None if it has no border.
     """
-    min_contact_px = MIN_CONTACT * min(image.shape[:2])
-    if np.count_nonzero(_frame_edge(image).max(1) <= BLACK) < min_contact_px:
+    if not has_black_edge(image):
         return None
-    black = cv2.inRange(image, (0, 0, 0), (BLACK, BLACK, BLACK))
-    _, regions = cv2.connectedComponents(black, connectivity=4)
+    black = _is_black(image).view(np.uint8)
+    _, regions = cv2.connectedComponents(cv2.medianBlur(black, SPECK_PX), connectivity=4)
     contact_px = np.bincount(_frame_edge(regions))
     border = np.zeros(image.shape[:2], bool)
-    for number in 1 + np.flatnonzero(contact_px[1:] >= min_contact_px):
+    for number in 1 + np.flatnonzero(contact_px[1:] >= MIN_CONTACT * min(image.shape[:2])):
         region = regions == number
-        if _ends_at_once(region, image):
+        if _has_plain_outline(region) and _ends_at_once(region, image):
             border |= region
     if not border.any():
         return None
+    border |= _grown(border, SPECK_PX) & (black > 0)  # the thin tips that the median took
     return ~_grown(border, 1)  # its last pixel is a blend of black and the scene
+
+
+def has_black_edge(image: np.ndarray) -> bool:
+    """A quick test that nearly every image without a border fails."""
+    black_px = np.count_nonzero(_is_black(_frame_edge(image)[None]))
+    return bool(black_px >= MIN_CONTACT * min(image.shape[:2]))
+
+
+def shared_border(images: Iterable[np.ndarray]) -> np.ndarray | None:
+    """`without_border` for what is black in most of one camera's images, as no shadow is.
+
+    It stops reading at the first image that cannot have one.
+    """
+    blacks: list[np.ndarray] = []
+    for image in images:
+        if not has_black_edge(image) or (blacks and image.shape[:2] != blacks[0].shape):
+            return None
+        blacks.append(_is_black(image))
+    if len(blacks) < MIN_SHARING:
+        return None
+    mostly_black = np.sum(blacks, 0, np.uint8) >= MIN_BLACK_SHARE * len(blacks)
+    return without_border(np.where(mostly_black[..., None], 0, np.full_like(image, 255)))
+
+
+def _is_black(image: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) <= BLACK  # JPEG keeps grey better than colour
 
 
 def _frame_edge(values: np.ndarray) -> np.ndarray:
     return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
 
 
+def _has_plain_outline(region: np.ndarray) -> bool:
+    """Judged on the outline of the rest of the image, less what runs along the frame's edge."""
+    height, width = region.shape
+    long_px = max(LONG_PX, LONG_SHARE * min(height, width))
+    outlines, _ = cv2.findContours((~region).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+    plain_px = total_px = 0.0
+    for outline in outlines:
+        starts = cv2.approxPolyDP(outline, OUTLINE_TOLERANCE_PX, closed=True)[:, 0]
+        ends = np.roll(starts, 1, axis=0)
+        x, y = (starts + ends).T / 2
+        inner = (x > 0) & (x < width - 1) & (y > 0) & (y < height - 1)
+        lengths = np.linalg.norm(ends - starts, axis=1)[inner]
+        plain_px += lengths[lengths >= long_px].sum()
+        total_px += lengths.sum()
+    return total_px > 0 and plain_px >= MIN_PLAIN_SHARE * total_px
+
+
 def _ends_at_once(region: np.ndarray, image: np.ndarray) -> bool:
     ring = _grown(region, STEP_PX) & ~_grown(region, STEP_PX - 1)
-    return bool(ring.any() and np.median(image[ring].max(1)) >= MIN_STEP)
+    return bool(ring.any() and np.percentile(image[ring].max(1), 75) >= MIN_STEP)
 
 
 def _grown(region: np.ndarray, radius_px: int) -> np.ndarray:

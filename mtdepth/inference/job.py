@@ -59,5 +59,5 @@ class Job:
             notes.append("Depth is 0 in the rows above and below the training camera's view.")
         if self.mask is not None:
             hidden.append(~self.mask)
-            notes.append("Depth is 0 on a black border, and under the training camera's mask.")
+            notes.append("Depth is 0 where a black border or the camera's mask hides the scene.")
         return hidden, notes

@@ -51,7 +51,7 @@ FAULTS = {
         "1 of 12",
         "not of one scene",
     ),
-    "half swapped": (lambda d: swap(d, "*[13579].png"), "12 of 12", "swapped"),
+    "half swapped": (lambda d: swap(d, "*[13579].png"), "6 of 12", "swapped"),
     "unrectified": (
         lambda d: change(d, "right/*", lambda x: np.roll(x, 3, 0)),
         "12 of 12",

@@ -66,7 +66,7 @@ def survey(dataset: Dataset) -> Survey:
             text = f"The {len(samples):,} pairs of one recording ({names}) are {fault}"
             faults |= {sample.name: text for sample in samples}
         else:
-            sound += [probe for probe in probes if probe.width]
+            sound += [probe for probe in probes if probe.width and not probe.fault()]
     marked = [
         dataclasses.replace(sample, fault=faults[sample.name]) if sample.name in faults else sample
         for sample in dataset.samples
@@ -104,9 +104,9 @@ def _probe(dataset: Dataset, sample: Sample, cache: Cache) -> _Probe:
         late = motion.out_of_step(points, camera_of(dataset, sample, (width, height)))
         return {"offsets": offsets_of(points)}, (width, late)
 
-    paths = [*(dataset.root / name for name in sample.images), *dataset.mask_files]
+    paths = [dataset.root / name for name in sample.images]
     try:
-        key = cache_key(("matches", dataset.pixel_range, sample.camera), *paths)
+        key = cache_key(("matches", dataset.reading_key, sample.camera), *paths)
         arrays, (width, late) = cache.get(key, make)
     except (UserError, OSError):
         return _Probe(np.empty((0, 2)), 0, False)
@@ -121,4 +121,6 @@ def _fault(probes: Sequence[_Probe], tolerated_share: float) -> Fault | None:
     if lone or len(faults) <= tolerated_share * len(measured):
         return None
     kind = collections.Counter(fault.kind for fault in faults).most_common(1)[0][0]
+    if kind == "swapped" and tolerated_share and len(faults) < len(measured):
+        return None  # some are sound, and the decode judges each pair
     return next(fault for fault in faults if fault.kind == kind)
