@@ -129,6 +129,20 @@ def test_a_term_registered_in_python_is_weighted_and_may_use_any_operator(street
     assert curves["train/coarse"][1] == pytest.approx(curves["train/disparity"][1], rel=0.2)
 
 
+@pytest.mark.usefixtures("eager")
+def test_an_encoder_with_kerass_normalization_trains_and_exports(street, tmp_path):
+    @mtdepth.register_encoder("normalised")
+    def encode(image, recipe):
+        maps = [keras.layers.Normalization()(image)]  # it has an integer weight, and holds tensors
+        for _ in range(5):
+            maps.append(keras.layers.Conv2D(4, 2, 2)(maps[-1]))
+        return maps[1:]
+
+    run = mtdepth.train(street, tmp_path / "run", tiny("fast"), encoder="normalised", steps=1)
+    tf.config.run_functions_eagerly(False)
+    assert mtdepth.export(run, tmp_path / "m.onnx") < 1e-4
+
+
 def test_layers_inside_layers_get_the_same_distinct_names_every_time():
     class Block(keras.layers.Layer):
         def __init__(self):

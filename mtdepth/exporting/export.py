@@ -60,8 +60,9 @@ def export(
 
     reference = Model(KerasBackend(card, weights, model))
     with atomic(path) as partial:
+        probe = _probe(card)
         try:
-            run = formats.WRITERS[format](reference.network, card, partial, float16)
+            got = formats.WRITERS[format](reference.network, card, partial, float16)(probe)
         except (UserError, OSError, MemoryError):
             raise
         except Exception as error:  # the converters' errors share no base class
@@ -69,8 +70,7 @@ def export(
                 f"The model cannot be converted to {format} ({error!r:.600}). If its encoder is a "
                 "plugin's, replace that operator, or choose another --format."
             ) from error
-        probe = _probe(card)
-        return _difference(reference, probe, run(probe), float16)
+        return _difference(reference, probe, got, float16)
 
 
 def _format_of(path: Path, stated: str | None) -> str:

@@ -53,16 +53,26 @@ def write_saved_model(network: keras.Model, card: ModelCard, path: Path, float16
 def write_onnx(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
     onnx, tf2onnx = import_extra("onnx", "onnx"), import_extra("tf2onnx", "onnx")
     os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"  # or it copies every weight for each of its passes
+    function = serving_function(network, card, Form.CONVERTER)
     with quietly():
-        model, _ = tf2onnx.convert.from_function(
-            serving_function(network, card, Form.CONVERTER), [IMAGE], opset=ONNX_OPSET
-        )
+        model, _ = tf2onnx.convert.from_function(function, [IMAGE], opset=ONNX_OPSET)
+    _store_captured(onnx, model.graph, function.get_concrete_function())
     _round_scales_up(onnx, model.graph)
     if float16:
         _halve_weights(onnx, model.graph)
     model.metadata_props.add(key=CARD_NAME, value=json_text(card.to_json()))
     path.write_bytes(model.SerializeToString())
     return OnnxBackend(path).results
+
+
+def _store_captured(onnx: Any, graph: Any, function: Any) -> None:
+    """The converter makes an input of each tensor that a layer holds, as Keras's Normalization
+    does its mean."""
+    captured = {inside.name: outside for outside, inside in function.graph.captures}
+    for extra in [value for value in graph.input if value.name in captured]:
+        values = captured[extra.name].numpy()
+        graph.initializer.append(onnx.numpy_helper.from_array(values, extra.name))
+        graph.input.remove(extra)
 
 
 def _round_scales_up(onnx: Any, graph: Any) -> None:

@@ -20,7 +20,7 @@ ASPECT_TOLERANCE = 0.02
 BASELINE_RANGE_M = (0.002, 5.0)
 FOCAL_RANGE_WIDTHS = (0.1, 20.0)  # fields of view from 157 down to 3 degrees
 
-_Number = Annotated[float, Field(strict=True, ge=-1e12, le=1e12)]
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-1e12, le=1e12)]
 _Pixels = Annotated[_Number, Field(ge=1, multiple_of=1)]
 _Matrix = Annotated[tuple[_Number, ...], Field(min_length=9, max_length=9)]
 _COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}

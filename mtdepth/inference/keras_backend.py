@@ -13,7 +13,7 @@ from mtdepth.core.card import ModelCard
 from mtdepth.errors import UserError, first_few
 from mtdepth.inference.outputs import TRAINING_ONLY, outputs_of
 from mtdepth.io.files import value_digest
-from mtdepth.layers.forms import inference_form, using
+from mtdepth.layers.forms import has_gpu, inference_form, using
 from mtdepth.models.network import build_network
 from mtdepth.models.weights import load_matching
 from mtdepth.recipes import Recipe
@@ -50,16 +50,24 @@ class KerasBackend:
         self._logits = tf.function(self._scores, input_signature=signature, autograph=False)
 
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: value.numpy() for name, value in self._forward(images).items()}
+        maps = self._forward(self._batch(images))
+        return {name: values.numpy()[: len(images)] for name, values in maps.items()}
 
     def logits(self, images: np.ndarray) -> np.ndarray:
-        return self._logits(images).numpy()
+        return self._logits(self._batch(images)).numpy()[: len(images)]
 
     def fingerprint(self) -> str:
         weights = hashlib.sha256()
         for array in self.network.get_weights():
             weights.update(np.ascontiguousarray(array).data)
         return value_digest([self.card.to_json(), weights.hexdigest()])
+
+    def _batch(self, images: np.ndarray) -> np.ndarray:
+        """A plugin's Conv2D takes 50 times as long for one image as for two: see `conv2d` in
+        `layers.cpu_kernels`, which our own layers use."""
+        if len(images) == 1 and self.card.recipe.encoder in plugins.ENCODERS and not has_gpu():
+            return np.concatenate([images, images])
+        return images
 
     def _maps(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         with using(inference_form()):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, TypeVar
 
 import pydantic
@@ -25,5 +26,5 @@ def first_problem(error: pydantic.ValidationError) -> tuple[str, str]:
     place = ".".join(map(str, first["loc"]))
     if first["type"] == "missing" or first["input"] is None:
         return place, "is missing"
-    rule = first["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    return place, f"is {first['input']!r:.40}, and {rule[0].lower()}{rule[1:]}"
+    rule = re.sub(r"^(Value error,|\w+(?= should)) ", "", first["msg"])  # drops its subject
+    return place, f"is {first['input']!r:.40}, and {rule}"

@@ -63,9 +63,11 @@ class TrainStep:
         self._averages = []
         if recipe.average_share:
             for weight in weights:
-                average = tf.Variable(tf.zeros(weight.variable.shape), trainable=False)
+                average = variable = weight.variable.value
+                if variable.dtype.is_floating:  # a count has no mean
+                    average = tf.Variable(tf.zeros(variable.shape), trainable=False)
+                    self._averages.append((average, variable))
                 self.variables[f"average/{weight.name}"] = average
-                self._averages.append((average, weight.variable.value))
 
         self._prepare = compiled(self._augmented)
         # A plugin's term may use operators that XLA lacks, such as a resize's gradient.
