@@ -32,6 +32,7 @@ WITHOUT = {
     "averaging": "--average_share=0",
     "class_balance": "--class_balance=0",
 }
+MAX_DEPTH_M = 80.0
 UNSCORED_TOP = 0.4  # of the rows: matching is least sure of what is far
 
 
@@ -70,11 +71,13 @@ def held_out_scores(run: Path, data: Path, held_out: Path) -> dict[str, float]:
         sample = store.arrays(record)
         hints, labels = sample["left.hints"][..., 0].astype(float), sample["left.labels"][..., 0]
         maps = model.run(sample["left"][None])
-        scored = (hints > 0) & (labels != dataset.classes.sky)
+        camera = record.camera
+        assert camera
+        scored = (hints > camera.depth_m(MAX_DEPTH_M)) & (labels != dataset.classes.sky)
         scored[: int(UNSCORED_TOP * len(scored))] = False
         if scored.any():
-            metrics = depth_metrics(1 / hints[scored], 1 / maps["disparity"][0][scored])
-            errors.append(metrics["abs_rel"])
+            predicted_m = model.camera.depth_m(maps["disparity"][0][scored]).clip(max=MAX_DEPTH_M)
+            errors.append(depth_metrics(camera.depth_m(hints[scored]), predicted_m)["abs_rel"])
         if "labels" in maps:
             confusion.add(labels, maps["labels"][0])
     scores = {"abs_rel": float(np.mean(errors))}

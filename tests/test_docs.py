@@ -239,12 +239,18 @@ def test_the_recipes_page(reader, kitti):
     assert read("runs/best/recipe.json")["recipe"]["encoder"] == "dinov2_base"
 
 
+@pytest.mark.slow
 def test_the_performance_page(reader, kitti):
     Path("kitti").symlink_to(kitti)
-    reader.follow("performance", speed=["--only=scoring", "--scale=0.01"])
-    assert (
-        len(re.findall(r"Scoring 7 Eigen frames.*\dx \|", reader.cli.capfd.readouterr().out)) == 2
-    )
+    added = {"speed": ["--only=scoring", "--scale=0.01"]}
+    reader.follow("performance", replay_prepare=["--trial", "--recipes=fast"], **added)
+    output = reader.cli.capfd.readouterr().out
+    assert len(re.findall(r"Scoring 7 Eigen frames.*\dx \|", output)) == 2
+    with np.load("replay/fast.npz") as program:
+        about, module = json.loads(str(program["about"])), program["module"].tobytes().decode()
+    signature = re.search(r"@main\((.*?)\) ->", module, re.S)[1]
+    assert len(re.findall(r"%arg\d+:", signature)) == about["inputs"] + len(about["variables"])
+    assert about["cpu_losses"][-1] < about["cpu_losses"][0]
 
 
 def test_a_new_user_gets_metres_from_raw_frames(reader):

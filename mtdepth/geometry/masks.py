@@ -69,8 +69,9 @@ def shared_border(images: Iterable[np.ndarray]) -> np.ndarray | None:
         blacks.append(_is_black(image))
     if len(blacks) < MIN_SHARING:
         return None
-    mostly_black = np.sum(blacks, 0, np.uint8) >= MIN_BLACK_SHARE * len(blacks)
-    return without_border(np.where(mostly_black[..., None], 0, np.full_like(image, 255)))
+    stencil = np.full_like(image, 255)
+    stencil[np.sum(blacks, 0, np.uint8) >= MIN_BLACK_SHARE * len(blacks)] = 0
+    return without_border(stencil)
 
 
 def _is_black(image: np.ndarray) -> np.ndarray:
