@@ -2,6 +2,7 @@ site_name: mtdepth
 theme:
   name: readthedocs
   highlightjs: false
+extra_css: [wrap.css]
 use_directory_urls: false
 validation:
   absolute_links: warn

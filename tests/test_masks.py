@@ -41,7 +41,18 @@ def test_a_shadow_a_black_thing_inside_and_a_dark_frame_are_no_border(street):
     with_thing = cv2.rectangle(image.copy(), (100, 30), (160, 70), (0, 0, 0), -1)
     ragged = 20 + np.random.default_rng(0).integers(0, 24, 16).repeat(6)[:, None]
     in_deep_shade = np.where((ragged > COLUMNS)[..., None], 0, image)
-    for picture in image, in_deep_shade, shadowed, with_thing, image // 40, image * 0:
+    lamp = cv2.circle(image * 0, (144, 48), 30, (255, 255, 255), -1)
+    blue_sky = np.where(BARS[..., None], image, np.uint8([0, 0, 50]))
+    for picture in (
+        image,
+        lamp,
+        blue_sky,
+        in_deep_shade,
+        shadowed,
+        with_thing,
+        image // 40,
+        image * 0,
+    ):
         assert masks.without_border(picture) is None
 
 

@@ -18,6 +18,8 @@ from mtdepth.errors import UserError
 from mtdepth.images import read_stored
 
 BLACK = 6  # the brightest grey level of a border, which JPEG leaves a little above 0
+MAX_TINT = 24  # and its brightest colour, which JPEG keeps less well
+MAX_BORDER_SHARE = 0.75  # an upright video on a wide screen has 0.68; more is a night scene
 SPECK_PX = 7  # JPEG's ringing is smaller than this
 MIN_CONTACT = 0.25  # how much of the frame's edge a border lies along, over its shorter side
 # A shadow fades out, and a border ends at once: so near to it, much of the scene is this bright.
@@ -43,9 +45,10 @@ def without_border(image: np.ndarray) -> np.ndarray | None:
     border = np.zeros(image.shape[:2], bool)
     for number in 1 + np.flatnonzero(contact_px[1:] >= MIN_CONTACT * min(image.shape[:2])):
         region = regions == number
-        if _has_plain_outline(region) and _ends_at_once(region, image):
+        is_untinted = np.median(image[region], axis=0).max() <= BLACK
+        if is_untinted and _has_plain_outline(region) and _ends_at_once(region, image):
             border |= region
-    if not border.any():
+    if not 0 < border.mean() <= MAX_BORDER_SHARE:
         return None
     border |= _grown(border, SPECK_PX) & (black > 0)  # the thin tips that the median took
     return ~_grown(border, 1)  # its last pixel is a blend of black and the scene
@@ -75,7 +78,8 @@ def shared_border(images: Iterable[np.ndarray]) -> np.ndarray | None:
 
 
 def _is_black(image: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) <= BLACK  # JPEG keeps grey better than colour
+    is_dark = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) <= BLACK
+    return is_dark & (cv2.inRange(image, (0, 0, 0), (MAX_TINT, MAX_TINT, MAX_TINT)) > 0)
 
 
 def _frame_edge(values: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from tests.data.mirror import serve
 
 TEXT = "a.png b.png\nc.png d.png\n"
 ENTRIES = [Entry("a.png", "b.png"), Entry("c.png", "d.png")]
-README = Path(__file__).parents[2] / "data_lists" / "README.md"
+README = Path(__file__).parents[2] / "docs" / "lists.md"
 REAL = dict(PUBLISHED)
 LINES = {
     "eigen_train": 22_600,
@@ -126,7 +126,7 @@ def test_importing_does_not_load_requests():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_the_readme_describes_every_list():
+def test_the_docs_describe_every_list():
     rows = README.read_text().split("\n")
     for name, published in REAL.items():
         row = next(row for row in rows if row.startswith(f"| `{name}` "))
