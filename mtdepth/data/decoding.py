@@ -89,14 +89,12 @@ def _check_views(images: list[np.ndarray], digests: list[str], right: Path) -> N
 
 def camera_of(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> Camera:
     """The camera of a sample whose whole images have `size`."""
-    if sample.camera and sample.camera.size == size:
-        return sample.camera
-    path = dataset.root / sample.name
-    camera = sample.camera or dataset.layout.camera_for_size(*size, path)
+    camera = sample.camera or dataset.layout.camera_for_size(*size, dataset.root / sample.name)
     if camera.size == size:
         return camera
     if dataset.layout.may_be_resized and same_aspect(camera.size, size):
         return camera.resized(*size)
+    path = dataset.root / sample.name
     raise UserError(
         f"{path} is {_text(size)}, and the calibration is for {_text(camera.size)}. Give the "
         "calibration for the images' own size: a resize scales fx, fy, cx and cy."

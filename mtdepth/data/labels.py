@@ -83,8 +83,13 @@ def _all_listed(indices: np.ndarray, stored: np.ndarray | None, path: StrPath) -
     )
 
 
+def pixel_counts(labels: np.ndarray) -> np.ndarray:
+    """[256]: how many pixels have each index."""
+    return cv2.calcHist([labels], [0], None, [256], [0, 256]).ravel()
+
+
 def indices_in(labels: np.ndarray) -> list[int]:
-    return np.flatnonzero(cv2.calcHist([labels], [0], None, [256], [0, 256])).tolist()
+    return np.flatnonzero(pixel_counts(labels)).tolist()
 
 
 def refuse_lost_class(classes: ClassTable, found: Collection[int], source: object) -> None:

@@ -23,7 +23,7 @@ FOCAL_RANGE_WIDTHS = (0.1, 20.0)  # fields of view from 157 down to 3 degrees
 _Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-1e12, le=1e12)]
 _Pixels = Annotated[_Number, Field(ge=1, multiple_of=1)]
 _Matrix = Annotated[tuple[_Number, ...], Field(min_length=9, max_length=9)]
-_COEFFICIENT_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
+DISTORTION_COUNTS = {"pinhole": (4, 5, 8, 12, 14), "fisheye": (4,)}
 
 
 class _RawFile(BaseModel):
@@ -36,7 +36,7 @@ class _RawFile(BaseModel):
 
     @model_validator(mode="after")
     def has_its_coefficients(self) -> Self:
-        if len(self.distortion) not in _COEFFICIENT_COUNTS[self.model]:
+        if len(self.distortion) not in DISTORTION_COUNTS[self.model]:
             raise ValueError(f"should have the distortion coefficients of a {self.model} lens")
         return self
 

@@ -4,6 +4,7 @@ network is rebuilt from its recipe and weights, and ONNX and LiteRT hold only ar
 from __future__ import annotations
 
 import abc
+import functools
 import threading
 import zipfile
 from pathlib import Path
@@ -90,6 +91,10 @@ class FileBackend(abc.ABC):
         return {out.name: out.from_results(results) for out in outputs_of(self.card.recipe)}
 
     def fingerprint(self) -> str:
+        return self._digest
+
+    @functools.cached_property
+    def _digest(self) -> str:
         return content_digest(self._path)
 
 

@@ -23,7 +23,7 @@ _VIDEOS = (
 )
 _IMAGES = (
     *IMAGE_SUFFIXES,
-    *(".apng", ".avif", ".exr", ".gif", ".hdr", ".heic", ".heif", ".hif", ".j2k", ".jfif", ".jp2"),
+    *(".apng", ".exr", ".gif", ".hdr", ".hif", ".j2k", ".jfif", ".jp2"),
     *(".jpe", ".jxl", ".mpo", ".pbm", ".pfm", ".pnm", ".psd", ".qoi", ".tga"),
 )
 PREVIEW_ENDINGS = {"image": ".preview.jpg", "video": ".preview.mp4"}

@@ -8,18 +8,18 @@ that `data.augment` gives, and "sky" [B, H, W, 1] if there is such a class.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from mtdepth import plugins
+from mtdepth.data.augment import Tensors
 from mtdepth.errors import UserError
 from mtdepth.layers.warp import DisparityWarp
 from mtdepth.losses import semantic, stereo
 from mtdepth.recipes import Recipe
 
-Tensors = Mapping[str, tf.Tensor]
 Term = Callable[[Tensors, Tensors, Recipe], tf.Tensor | None]  # None where it does not apply
 
 

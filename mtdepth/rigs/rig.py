@@ -10,13 +10,14 @@ import cv2
 import numpy as np
 
 from mtdepth.errors import UserError
+from mtdepth.geometry.camera import DISTORTION_COUNTS
 from mtdepth.rigs.documents import Document, plain
 
 Size = tuple[int, int]  # width, height
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 MAX_SHRINK = 8
-COEFFICIENT_COUNTS = (4, 5, 8, 12, 14)
+COEFFICIENT_COUNTS = DISTORTION_COUNTS["pinhole"]  # a fisheye's 4 is among them
 LENS_MODELS = {
     "pinhole": ("pinhole", "plumbbob", "rationalpolynomial", "radtan", "radialtangential", "none"),
     "fisheye": (

@@ -9,12 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mtdepth.data.augment import augment
+from mtdepth.data.augment import Tensors, augment
 from mtdepth.data.frames import in_reference_units
 from mtdepth.errors import UserError
 from mtdepth.layers.forms import Form, compiled, using
 from mtdepth.layers.normalization import assign_locally
-from mtdepth.losses.objective import Tensors, loss_terms, total_loss
+from mtdepth.losses.objective import loss_terms, total_loss
 from mtdepth.models.weights import weights_of
 from mtdepth.recipes import Recipe
 from mtdepth.training.optimizer import Optimizer

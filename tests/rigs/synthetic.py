@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import yaml
 
-from mtdepth.data.checks.alignment import match_features
+from mtdepth.data.checks.alignment import match_points, offsets_of
 from mtdepth.images import read_image
 
 SIZE = 320, 240
@@ -98,7 +98,7 @@ def distances_m(folder):
     """The distance of each feature in a stereo folder's first pair, and its row offset."""
     camera = json.loads((folder / "calibration.json").read_text())
     left, right = (read_image(min((folder / side).iterdir())) for side in ("left", "right"))
-    disparity, rows = match_features(left, right).T
+    disparity, rows = offsets_of(match_points(left, right)).T
     return camera["fx"] * camera["baseline_m"] / disparity, rows
 
 

@@ -14,11 +14,6 @@ MATCHING_WIDTH = 1280  # larger images are matched, and their tolerance is set, 
 MIN_MATCHES = 12
 
 
-def match_features(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Left minus right position of each SIFT match, [N, 2] as (x, y), in the images' pixels."""
-    return offsets_of(match_points(left, right))
-
-
 def offsets_of(points: np.ndarray) -> np.ndarray:
     """Left minus right position, [N, 2], of matches as `match_points` gives them."""
     return points[:, :2] - points[:, 2:]
@@ -52,7 +47,7 @@ class Alignment:
 
     @classmethod
     def of(cls, matches: Sequence[np.ndarray], width: int) -> Alignment | None:
-        """Judge `match_features`' results together. None if no pair has enough texture."""
+        """Judge each pair's `offsets_of` together. None if no pair has enough texture."""
         usable = [offsets for offsets in matches if len(offsets) >= MIN_MATCHES]
         if not usable:
             return None

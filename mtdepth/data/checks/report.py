@@ -6,12 +6,11 @@ import collections
 import dataclasses
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from mtdepth.data.checks.survey import Survey, survey
 from mtdepth.data.decoding import Decoded, camera_of, decode
-from mtdepth.data.labels import refuse_lost_class
+from mtdepth.data.labels import pixel_counts, refuse_lost_class
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.labels import Labels
 from mtdepth.errors import UserError, first_few
@@ -112,9 +111,7 @@ def _look(dataset: Dataset, sample: Sample, pictured: bool) -> _Seen | Sample:
         labels = Labels(dataset.classes).read(sample, decoded) if dataset.classes else []
     except UserError as error:
         return dataclasses.replace(sample, fault=str(error))
-    counts: np.ndarray = np.zeros(256)
-    if labels:
-        counts = cv2.calcHist(labels[:1], [0], None, [256], [0, 256]).ravel()
+    counts = pixel_counts(labels[0]) if labels else np.zeros(256)
     hidden_share = 1 - float(decoded.masks[0].mean()) if decoded.masks else 0.0
     thumbnails = _thumbnails(decoded, labels, dataset) if pictured else []
     return _Seen(sample, decoded.size, counts, hidden_share, decoded.measured, thumbnails)
