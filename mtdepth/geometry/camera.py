@@ -1,4 +1,4 @@
-"""The rectified stereo camera, its `calibration.json`, and every unit conversion."""
+"""The rectified camera, its `calibration.json`, and every unit conversion."""
 
 from __future__ import annotations
 
@@ -48,8 +48,11 @@ class _CameraFile(BaseModel):
     fy: _Number
     cx: _Number
     cy: _Number
-    baseline_m: _Number
     raw: _RawFile | None = None
+
+
+class _StereoFile(_CameraFile):
+    baseline_m: _Number
 
 
 def same_aspect(size: tuple[int, int], other: tuple[int, int]) -> bool:
@@ -97,7 +100,10 @@ class RawCamera:
 
 @dataclass(frozen=True)
 class Camera:
-    """The left camera of a rectified pair, in pixels. Disparity is zero at infinity."""
+    """An undistorted camera, in pixels: a lone one, or the left of a rectified pair.
+
+    A pair's disparity is zero at infinity.
+    """
 
     width: int
     height: int
@@ -105,7 +111,7 @@ class Camera:
     fy: float
     cx: float
     cy: float
-    baseline_m: float
+    baseline_m: float = 0.0  # 0 for a lone camera
     raw: RawCamera | None = None  # the left camera before rectification, where it is known
 
     @property
@@ -118,6 +124,7 @@ class Camera:
 
     def depth_m(self, disparity: Any) -> Any:
         """Depth of a disparity given as a fraction of width. It is its own inverse."""
+        assert self.baseline_m, "a lone camera has no disparity"
         return self.fx * self.baseline_m / self.width / disparity
 
     def resized(self, width: int, height: int) -> Camera:
@@ -126,7 +133,7 @@ class Camera:
         centre = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         return Camera(width, height, self.fx * x, self.fy * y, *centre, self.baseline_m)
 
-    def check(self, source: object) -> Camera:
+    def check(self, source: object, stereo: bool = True) -> Camera:
         """Refuse values that no real rig has: nearly always a wrong unit."""
         check_focal(self.fx, self.width, source)
         if not 0.25 <= self.fy / self.fx <= 4:
@@ -140,7 +147,7 @@ class Camera:
                 f"the {self.width}x{self.height} image. Give it in pixels, for this image size."
             )
         low, high = BASELINE_RANGE_M
-        if not low <= self.baseline_m <= high:
+        if stereo and not low <= self.baseline_m <= high:
             raise UserError(
                 f"{source}: a baseline of {self.baseline_m:g} m is implausible (expected {low:g} "
                 f"to {high:g}). Check its unit: baseline_m is in metres."
@@ -148,24 +155,27 @@ class Camera:
         return self
 
     def to_json(self) -> dict[str, Any]:
-        return {key: value for key, value in dataclasses.asdict(self).items() if value is not None}
+        values = dataclasses.asdict(self)
+        return {key: value for key, value in values.items() if value}
 
     @classmethod
-    def from_json(cls, values: dict[str, Any], source: object) -> Camera:
-        fix = (
-            "Give width, height, fx, fy, cx, cy (pixels) and baseline_m (metres) as plain numbers, "
-            'and any "raw" as mtdepth rectify wrote it.'
-        )
-        file, raw = validated(_CameraFile, values, source, fix), None
+    def from_json(cls, values: dict[str, Any], source: object, stereo: bool = True) -> Camera:
+        """Without `stereo` it is a lone camera, whatever baseline the values state."""
+        wanted = "width, height, fx, fy, cx, cy (pixels)"
+        if stereo:
+            wanted += " and baseline_m (metres)"
+        fix = f'Give {wanted} as plain numbers, and any "raw" as mtdepth rectify wrote it.'
+        file, raw = validated(_StereoFile if stereo else _CameraFile, values, source, fix), None
         if lens := file.raw:
             width, height = _size(lens, source)
             raw = RawCamera(width, height, lens.model, lens.matrix, lens.distortion, lens.rotation)
-        numbers = file.fx, file.fy, file.cx, file.cy, file.baseline_m
-        return cls(*_size(file, source), *numbers, raw).check(source)
+        baseline_m = file.baseline_m if isinstance(file, _StereoFile) else 0.0
+        numbers = file.fx, file.fy, file.cx, file.cy, baseline_m
+        return cls(*_size(file, source), *numbers, raw).check(source, stereo)
 
     @classmethod
-    def read(cls, path: Path) -> Camera:
-        return cls.from_json(read_json(path), path)
+    def read(cls, path: Path, stereo: bool = True) -> Camera:
+        return cls.from_json(read_json(path), path, stereo)
 
     def write(self, path: Path) -> None:
         write_json(path, self.to_json())
