@@ -19,6 +19,12 @@ from mtdepth.io.validation import validated
 
 MODEL_LABELLED = "model-labelled"  # how the "source" of pseudo-labels begins
 IGNORE = 255  # the index of a pixel that counts nowhere
+# The names of classes that may move, and that stand on the ground: people and vehicles.
+MOVERS = frozenset(
+    {"person", "pedestrian", "people", "human", "rider", "cyclist", "bicyclist", "motorcyclist"}
+    | {"car", "van", "truck", "bus", "train", "tram", "caravan", "trailer", "vehicle"}
+    | {"motorcycle", "motorbike", "bicycle", "bike", "scooter", "forklift", "tractor"}
+)
 
 Color = tuple[int, ...]
 
@@ -68,6 +74,11 @@ class ClassTable:
     def sky(self) -> int | None:
         """The index of the class that lies at infinity, if there is one."""
         return next((i for i, name in enumerate(self.names) if name.lower() == "sky"), None)
+
+    @property
+    def movers(self) -> list[int]:
+        """The indices of people and vehicles."""
+        return [i for i, name in enumerate(self.names) if name.lower() in MOVERS]
 
     @property
     def palette(self) -> np.ndarray:
