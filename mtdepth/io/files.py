@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import csv
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
 from mtdepth.errors import UserError
@@ -18,6 +20,7 @@ from mtdepth.io import limits
 FORMAT_VERSION = 1
 PARTIAL = ".partial-"
 DIGEST_LENGTH = 20
+_DECIMAL_COMMA = re.compile(r"^([-+]?\d+),(\d+(?:[eE][-+]?\d+)?)$")
 
 StrPath = str | os.PathLike[str]
 
@@ -41,6 +44,38 @@ def read_text(path: Path, limit_bytes: int = limits.SETTINGS_BYTES) -> str:
             "mean, and save it as UTF-8."
         ) from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+class Row(NamedTuple):
+    line: int  # from 1
+    cells: list[str]
+    is_comment: bool  # it began with #, as a header may
+
+
+def read_rows(path: Path) -> list[Row]:
+    """A table's rows that hold something. Tabs, semicolons, commas or spaces part its cells.
+
+    A number's decimal comma becomes a point, unless commas part the cells.
+    """
+    lines = read_text(path, limits.TABLE_BYTES).split("\n")
+    sample = [line.strip() for line in lines[-200:] if line.strip()[:1] not in ("", "#")]
+    usual = [mark for mark in "\t;," if sum(mark in line for line in sample) > len(sample) / 2]
+    separator = usual[0] if usual else " "
+    rows = []
+    for number, line in enumerate(lines, 1):
+        text = line.strip(" ").lstrip("# ").partition(" #")[0]
+        if separator == " ":
+            text = text.replace("\t", " ")
+        try:
+            cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error as error:
+            raise UserError(f"{path}, line {number}: {error}. Give a table of text.") from error
+        cells = [cell.strip() for cell in cells]
+        if separator != ",":
+            cells = [_DECIMAL_COMMA.sub(r"\1.\2", cell) for cell in cells]
+        if any(cells):
+            rows.append(Row(number, cells, line.lstrip(' "').startswith("#")))
+    return rows
 
 
 def read_json(path: Path, limit_bytes: int = limits.SETTINGS_BYTES) -> dict[str, Any]:

@@ -6,6 +6,7 @@ IMAGE_PIXELS = 64_000_000
 LIST_LINES = 2_000_000
 LIST_BYTES = 512 * 2**20
 SETTINGS_BYTES = 4 * 2**20  # a calibration, a class table or a flag file
+TABLE_BYTES = 128 * 2**20  # a log of speeds or poses
 NETWORK_PIXELS = 2048 * 2048
 
 
