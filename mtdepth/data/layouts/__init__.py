@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from mtdepth.data.benchmark import Benchmark
-from mtdepth.data.layouts import cityscapes, kitti, kitti2015, stereo
+from mtdepth.data.layouts import cityscapes, kitti, kitti2015, stereo, video
 from mtdepth.data.layouts.base import Layout
 from mtdepth.errors import UserError
 
@@ -14,6 +14,7 @@ LAYOUTS: list[Layout] = [
     cityscapes.Cityscapes(),
     kitti2015.Kitti2015(),
     kitti.KittiRaw(),
+    video.VideoFolder(),
 ]
 
 

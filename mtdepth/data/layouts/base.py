@@ -14,6 +14,7 @@ from mtdepth.geometry.camera import Camera
 
 CameraReader = Callable[[str], Camera | None]  # from a left image's name
 HoldsImages = Callable[[Path], bool]
+ScaleFiles = tuple[Path | None, Path | None]  # speed, poses
 TrueLabels = tuple[ClassTable, list[Path]]  # and each sample's file
 
 
@@ -68,6 +69,22 @@ class Layout(abc.ABC):
     def unpaired(self, root: Path, samples: Sequence[Sample]) -> list[Sample]:
         """A faulty sample for each right view that `samples`, which are all, leave over."""
         return []
+
+    def sequence(self, root: Path, folder: str) -> list[str]:
+        """All the images directly in `folder`, in time order. Empty if they are no video."""
+        return []
+
+    def scale_files(self, root: Path, folder: str) -> ScaleFiles:
+        """The speed file and the poses file of the recording in `folder`, where it has them."""
+        return None, None
+
+    def check_scale_files(self, root: Path) -> None:
+        """Refuse a speed or poses file that belongs to no recording."""
+        return
+
+    def camera_height_m(self, root: Path) -> float | None:
+        """The camera's height over the ground, where it is known."""
+        return None
 
     def has_depth_truth(self, root: Path) -> bool:
         return True

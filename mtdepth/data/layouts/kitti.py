@@ -12,6 +12,7 @@ import numpy as np
 
 from mtdepth.data.benchmark import Benchmark, Truth, TruthReader, calibrated_camera, camera_of_truth
 from mtdepth.data.layouts.base import CameraReader, HoldsImages, Layout
+from mtdepth.data.layouts.recordings import recording_frames
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
@@ -24,7 +25,9 @@ from mtdepth.io.files import read_text
 FOCAL_PX_BY_WIDTH = {1242: 721.5377, 1224: 707.0493, 1238: 718.3351, 1226: 707.0912, 1241: 718.856}
 NOMINAL_BASELINE_M = 0.54
 BASELINES_M = 0.529, 0.541  # over the five days
+CAMERA_HEIGHT_M = 1.65
 
+_COLOUR_FRAMES = re.compile(r"/image_0[23]/data/?$")
 _RAW_FRAME = re.compile(r"(\d{4}_\d\d_\d\d_drive_\d{4})_sync/image_0\d/data/(\d+)\.\w+$")
 
 
@@ -174,6 +177,12 @@ class KittiRaw(Layout):
 
     def frame_reader(self, root: Path) -> Callable[[str], str | None]:
         return raw_frame
+
+    def sequence(self, root: Path, folder: str) -> list[str]:
+        return recording_frames(root, folder) if _COLOUR_FRAMES.search(folder) else []
+
+    def camera_height_m(self, root: Path) -> float | None:
+        return CAMERA_HEIGHT_M
 
     def shares_rig(self, trained_layout: str, baseline_m: float) -> bool:
         return is_kittis_baseline(baseline_m)
