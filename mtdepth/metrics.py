@@ -7,12 +7,16 @@ import numpy as np
 from mtdepth.core.classes import IGNORE
 
 
+def abs_rel(truth_m: np.ndarray, predicted_m: np.ndarray) -> float:
+    return float(np.mean(abs(predicted_m - truth_m) / truth_m))
+
+
 def depth_metrics(truth_m: np.ndarray, predicted_m: np.ndarray) -> dict[str, float]:
     """Eq. 11 to 14, over the valid pixels of one image."""
     error = predicted_m - truth_m
     ratio = np.maximum(predicted_m / truth_m, truth_m / predicted_m)
     return {
-        "abs_rel": float(np.mean(abs(error) / truth_m)),
+        "abs_rel": abs_rel(truth_m, predicted_m),
         "sq_rel": float(np.mean(error**2 / truth_m)),
         "rmse": float(np.sqrt(np.mean(error**2))),
         "rmse_log": float(np.sqrt(np.mean(np.log(ratio) ** 2))),

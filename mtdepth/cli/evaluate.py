@@ -1,4 +1,4 @@
-"""Score a model, or predictions saved in monodepth's format, on a benchmark."""
+"""Score a model, or saved predictions, on a benchmark or on a folder with true depth."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ from mtdepth.cli.parsing import define_data, define_path, define_plugin, keyword
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    text = "eigen, eigen_improved, kitti2015, cityscapes, or stereo (a stereo folder with depth/)."
-    absl_flags.DEFINE_string("benchmark", None, f"{text} Required.", flags, required=True)
+    text = "eigen, eigen_improved, kitti2015 or cityscapes. A folder with depth/ needs none."
+    absl_flags.DEFINE_string("benchmark", None, text, flags)
     define_data(flags)
     define_path(flags, "model", "A run folder or an export.")
     define_path(flags, "predictions", "A .npy [N, H, W] of disparity as a fraction of width.")
     absl_flags.DEFINE_string("crop", None, "garg (eigen's default), eigen or none.", flags)
     absl_flags.DEFINE_float("max_depth_m", 80, "The depth cap.", flag_values=flags)
-    text = "One step of a stereo folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."
+    text = "One step of a folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."
     absl_flags.DEFINE_string("depth_unit", None, text, flags)
     absl_flags.DEFINE_bool("flip", False, "Blend in the mirrored image's prediction.", flags)
+    text = "Rescale each prediction by the truth's median, so that metres are not tested."
+    absl_flags.DEFINE_bool("median_scaling", False, text, flags)
     absl_flags.DEFINE_bool("allow_overlap", False, "Score frames that the model trained on.", flags)
     define_path(flags, "json", "Write the result, with its settings, to this file.")
     define_path(flags, "save_predictions", "Write the model's disparities to this .npy.")

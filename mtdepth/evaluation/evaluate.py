@@ -21,8 +21,9 @@ from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError, first_few
 from mtdepth.evaluation import predictions as sources
 from mtdepth.evaluation import saving
+from mtdepth.evaluation.other_lens import other_camera
 from mtdepth.evaluation.overlap import count_overlap
-from mtdepth.evaluation.scoring import DepthScorer, LabelScorer
+from mtdepth.evaluation.scoring import DepthOptions, DepthScorer, LabelScorer
 from mtdepth.gate.outputs import Inputs, OutputFile
 from mtdepth.inference.model import Model, load
 from mtdepth.io.files import StrPath
@@ -32,16 +33,14 @@ log = logging.getLogger(__name__)
 
 
 class _Options(NamedTuple):
-    crop: Crop
-    max_depth_m: float
-    depth_unit: str | None
+    depth: DepthOptions
     flip: bool
     allow_overlap: bool
 
 
 def evaluate(
-    benchmark: str,
-    data: StrPath,
+    benchmark: str | None = None,
+    data: StrPath | None = None,
     *,
     model: Model | StrPath | None = None,
     predictions: StrPath | None = None,
@@ -50,17 +49,25 @@ def evaluate(
     max_depth_m: float = 80.0,
     depth_unit: str | None = None,
     flip: bool = False,
+    median_scaling: bool = False,
     allow_overlap: bool = False,
     save_predictions: StrPath | None = None,
     json: StrPath | None = None,
 ) -> dict[str, Any]:
     """Score a model, or saved predictions, on a benchmark. The arguments are the command's flags.
 
+    Without a `benchmark`, `data` is a stereo or video folder with depth/.
+
     Returns:
         The metrics, such as "abs_rel" and "miou", and every setting that shaped them.
     """
     _check_options(model, predictions, bool(flip or save_predictions), max_depth_m)
+    if data is None:
+        raise UserError("Give the dataset to score on, as in evaluate(data=FOLDER, model=MODEL).")
+    benchmark = benchmark or own_benchmark(data)
     protocol, dataset = open_benchmark(benchmark, data, list_name)
+    if predictions or save_predictions:
+        _require_baseline(dataset, "--predictions" if predictions else "--save_predictions")
     crop_name, window = _crop(benchmark, protocol, crop)
     if depth_unit and not protocol.has_unit:
         raise UserError(f"The {benchmark} benchmark has its own unit. Drop --depth_unit.")
@@ -68,7 +75,8 @@ def evaluate(
     inputs = Inputs(model_path, predictions, list_name, dataset=dataset)
     result_file, predictions_file = saving.claim(json, save_predictions, inputs)
     loaded = model if model is None or isinstance(model, Model) else load(model)
-    options = _Options(window, max_depth_m, depth_unit, flip, allow_overlap)
+    depth_options = DepthOptions(window, max_depth_m, depth_unit, median_scaling)
+    options = _Options(depth_options, flip, allow_overlap)
     if loaded:
         scores, overlap = _score_model(loaded, protocol, dataset, options, predictions_file)
     else:
@@ -89,7 +97,8 @@ def evaluate(
         "max_depth_m": max_depth_m,
         "depth_unit": depth_unit,
         "flip": flip,
-        "median_scaling": False,
+        "median_scaling": median_scaling,
+        "other_lens": bool(loaded and other_camera(loaded.card, dataset)),
         "allow_overlap": allow_overlap,
         "overlapping_frames": overlap,
         "mtdepth_version": __version__,
@@ -108,6 +117,15 @@ def _check_options(
         raise UserError("--flip and --save_predictions need a model. Give --model, or drop them.")
     if not MIN_DEPTH_M < max_depth_m < math.inf:
         raise UserError(f"--max_depth_m is {max_depth_m:g}. Give a depth in metres, such as 80.")
+
+
+def _require_baseline(dataset: Dataset, flag: str) -> None:
+    if any(sample.camera and not sample.camera.baseline_m for sample in dataset.samples):
+        raise UserError(
+            f"{flag} is a file of disparities, which have no metres in {dataset.root}: its camera "
+            f"is a lone one, with no baseline. Score a --model without {flag}; mtdepth predict "
+            "writes depth maps."
+        )
 
 
 def _score_file(
@@ -183,6 +201,16 @@ def _score_all(
     return digests
 
 
+def own_benchmark(data: StrPath) -> str:
+    """The benchmark of a user's folder. A public dataset's protocol is never guessed."""
+    layout = detect_layout(Path(data))
+    if not layout.has_own_truth or len(layout.benchmarks) != 1:
+        choices = " or ".join(f"--benchmark={name}" for name in layout.benchmarks)
+        fix = f"Pass {choices}." if choices else "Score on a stereo or video folder with depth/."
+        raise UserError(f"{data} is {layout.description}, which needs a benchmark. {fix}")
+    return next(iter(layout.benchmarks))
+
+
 def open_benchmark(
     name: str, data: StrPath, list_name: StrPath | None
 ) -> tuple[Benchmark, Dataset]:
@@ -219,9 +247,7 @@ def _depth_scorer(
 ) -> DepthScorer:
     files = [protocol.depth_file(dataset, sample) for sample in dataset.samples]
     _require(files, protocol.truth_source)
-    return DepthScorer(
-        protocol, dataset, files, card, options.crop, options.max_depth_m, options.depth_unit
-    )
+    return DepthScorer(protocol, dataset, files, card, options.depth)
 
 
 def _label_scorer(dataset: Dataset, card: ModelCard) -> LabelScorer | None:

@@ -11,7 +11,9 @@ import numpy as np
 from mtdepth.data.benchmark import Benchmark
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError
+from mtdepth.evaluation.other_lens import disparity_through, other_camera
 from mtdepth.images import digest, to_network_size
+from mtdepth.inference.backends import Arrays
 from mtdepth.inference.model import Model
 from mtdepth.io.parallel import batched, thread_map
 
@@ -36,22 +38,30 @@ def from_model(
 ) -> Iterator[Predicted]:
     # Where the network sees only the top rows, depth is scored there, and labels everywhere.
     labels_apart = labels and dataset.layout.top_share < 1
+    camera = other_camera(model.card, dataset)
 
-    def read(sample: Sample) -> tuple[str, np.ndarray, np.ndarray]:
+    def read(sample: Sample) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
         image = dataset.read(sample.name)
         seen = to_network_size(image[: dataset.kept_rows(len(image))], *model.size)
         whole = to_network_size(image, *model.size) if labels_apart else seen
-        return digest(image), seen, whole
+        return digest(image), seen, whole, image if camera else seen
 
-    for batch in batched(thread_map(read, dataset.samples), model.batch_size):
-        digests, seen, whole = zip(*batch, strict=True)
-        images = np.stack(seen)
+    def run(images: np.ndarray) -> Arrays:
         outputs = model.run(images)
-        if labels_apart:
-            outputs["labels"] = model.run(np.stack(whole))["labels"]
         if flip and "disparity" in outputs:
             mirrored = model.run(np.ascontiguousarray(images[:, :, ::-1]))["disparity"]
             outputs["disparity"] = blend_flipped(outputs["disparity"], mirrored[:, :, ::-1])
+        return outputs
+
+    for batch in batched(thread_map(read, dataset.samples), model.batch_size):
+        digests, seen, whole, originals = zip(*batch, strict=True)
+        if camera:
+            maps = [disparity_through(camera, image, model.card, run) for image in originals]
+            outputs = {"disparity": np.stack(maps)}
+        else:
+            outputs = run(np.stack(seen))
+        if labels_apart or (labels and camera):
+            outputs["labels"] = model.run(np.stack(whole))["labels"]
         for i, name in enumerate(digests):
             disparity = None
             if "disparity" in outputs:

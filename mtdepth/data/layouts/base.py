@@ -29,6 +29,7 @@ class Layout(abc.ABC):
     benchmarks: Mapping[str, Benchmark] = {}
     top_share = 1.0  # of an image's rows that the network sees
     may_be_resized = True  # whether smaller images than the calibration's are known to be a resize
+    has_one_camera = False  # whether depth can be learned from its motion alone
     has_own_truth = False  # whether labels/ is scored as truth
 
     @abc.abstractmethod

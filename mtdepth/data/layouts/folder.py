@@ -122,7 +122,10 @@ class UserFolder(Layout):
     def true_labels(self, dataset: Dataset) -> TrueLabels | None:
         if not dataset.classes or dataset.classes.source.startswith(MODEL_LABELLED):
             return None
-        paths = [Path(sample.labels[0] or sample.name) for sample in dataset.samples]
+        paths = []
+        for sample in dataset.samples:
+            expected = (dataset.root / "labels" / sample.name).with_suffix(".png")
+            paths.append(Path(sample.labels[0] or expected))
         return dataset.classes, paths
 
     def shares_rig(self, trained_layout: str, baseline_m: float) -> bool:

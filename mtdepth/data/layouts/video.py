@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,12 +14,15 @@ from mtdepth.data.samples import Sample
 from mtdepth.errors import UserError
 from mtdepth.images import find_files
 
+log = logging.getLogger(__name__)
+
 
 class VideoFolder(UserFolder):
     name = "video"
     description = "a video folder (frames/, calibration.json), as mtdepth rectify --video writes"
     benchmarks: Mapping[str, Benchmark] = {"video": DEPTH_FOLDER}
     image_folders = ("frames",)
+    has_one_camera = True
 
     def owns(self, folder: Path, holds_images: HoldsImages) -> bool:
         # Many a folder is called frames, so the name alone does not make a dataset.
@@ -30,7 +33,8 @@ class VideoFolder(UserFolder):
         recordings: dict[Path, list[Path]] = {}
         for path in find_files(root / "frames"):
             recordings.setdefault(path.parent, []).append(path)
-        return list(itertools.chain.from_iterable(map(_by_time, recordings.values())))
+        frames = [path for paths in recordings.values() for path in _by_time(paths)]
+        return _with_depth(root, frames) if for_testing else frames
 
     def right_of(self, left: str) -> str:
         return f"right/{left}"  # which no video folder has
@@ -40,6 +44,18 @@ class VideoFolder(UserFolder):
             f"{root} is a video folder, which has no right views. For stereo pairs, put the left "
             "views in left/ and the right views in right/."
         )
+
+
+def _with_depth(root: Path, frames: list[Path]) -> list[Path]:
+    """Depth is often measured less often than frames are taken. With none, all are kept."""
+    measured = [
+        path
+        for path in frames
+        if (root / "depth" / path.relative_to(root / "frames")).with_suffix(".png").is_file()
+    ]
+    if 0 < len(measured) < len(frames):
+        log.info(f"Scoring the {len(measured):,} of {len(frames):,} frames that are in depth/.")
+    return measured or frames
 
 
 def _by_time(paths: list[Path]) -> list[Path]:
