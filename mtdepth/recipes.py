@@ -58,6 +58,9 @@ class Recipe:
     )
 
     # The losses
+    depth_from: Literal["auto", "stereo", "motion", "both"] = _setting(
+        "auto", "What teaches depth. auto: the right views, or a video folder's motion."
+    )
     image_weight: float = _number(1.0, "Weight of the image loss.")
     left_right_weight: float = _number(1.0, "Weight of left-right consistency (paper decoder).")
     smoothness_weight: float = _number(0.1, "Weight of edge-aware smoothness.")
@@ -70,13 +73,16 @@ class Recipe:
     cross_task_start: int = _number(
         -1, "Its first step. -1: when the semantic loss stops improving, or half way.", low=-1
     )
-    hint_weight: float = _number(0.0, "Weight of the stereo-matching hints.")
+    hint_weight: float = _number(0.0, "Weight of the hints, from stereo matching or motion.")
     sky_weight: float = _number(0.0, "Weight of the pull of sky pixels toward infinity.")
     extra_losses: tuple[tuple[str, float], ...] = _setting((), "Plugins' terms: NAME:WEIGHT,...")
 
     # The augmentation
     flip: bool = _setting(True, "Mirror and swap the views, half the time.")
     color_jitter: float = _number(1.0, "Strength of the colour changes; 1 is the paper's.", high=2)
+    zoom_share: float = _number(0.0, "Share of video frames zoomed about the horizon.", high=1)
+    strip_share: float = _number(0.0, "Share that get a strip of another frame.", high=1)
+    paste_share: float = _number(0.0, "Share that get another's people and vehicles.", high=1)
 
     # The optimisation
     batch_size: int = _number(8, "Pairs a step, over all devices.", low=1, high=4096)
@@ -151,6 +157,10 @@ class Recipe:
             changes.setdefault("steps", 0)
         return dataclasses.replace(self, **changes)
 
+    @property
+    def rearranges(self) -> bool:
+        return bool(self.zoom_share or self.strip_share or self.paste_share)
+
     def scaled(self, channels: int) -> int:
         return max(2, round(channels * self.channels))
 
@@ -198,6 +208,9 @@ FAST = PAPER.replace(
     hint_weight=1.0,
     sky_weight=0.1,
     color_jitter=0.5,
+    zoom_share=0.7,
+    strip_share=0.6,
+    paste_share=0.6,
     epochs=30,
     schedule="one_cycle",
     learning_rate=5e-3,

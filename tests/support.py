@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mtdepth.core.runs import RunFolder
-from mtdepth.data.frames import stereo_geometry
+from mtdepth.data.frames import geometry_of
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.geometry.camera import Camera
@@ -30,7 +30,7 @@ def tiny(name="paper", **changes):
 
 def random_batch(recipe, classes=5, seed=0):
     random, shape = np.random.default_rng(seed), (recipe.batch_size, recipe.height, recipe.width)
-    geometry = stereo_geometry(CAMERA.resized(recipe.width, recipe.height))
+    geometry = geometry_of(CAMERA.resized(recipe.width, recipe.height))
     batch = {name: np.stack([x] * recipe.batch_size) for name, x in geometry.items()}
     for frame in "left", "right":
         coarse = random.integers(0, classes, (shape[0], shape[1] // 8, shape[2] // 8, 1), np.uint8)

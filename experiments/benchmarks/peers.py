@@ -17,6 +17,7 @@ from experiments.benchmarks.workspace import Workspace, command, copies, median_
 from mtdepth.cli.main import COMMANDS
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.data.layouts import kitti
+from mtdepth.data.pool import Pool
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.images import to_network_size
@@ -66,7 +67,9 @@ def pipeline(space: Workspace) -> Iterator[str]:
 
     dataset, steps = mtdepth.open_dataset(space.stereo), space.count(300)
     store = Store(dataset, 256, 512, targets_for(dataset))
-    stream = Batches(store, store.records, 8, 0).stream(0, steps + 1, tf.distribute.get_strategy())
+    stream = Batches(Pool([store]), store.records, 8, 0).stream(
+        0, steps + 1, tf.distribute.get_strategy()
+    )
     next(stream)
     ours_ms = 1e3 * median_s(lambda: sum(1 for _ in stream), 1) / (8 * steps)
     peer_ms = 1e3 / float(space.peer("torch_peers.py", "loader", space.stereo))

@@ -19,6 +19,7 @@ from mtdepth.cli.parsing import define_path
 from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.data.datasets import open_dataset
+from mtdepth.data.pool import Pool
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.demo import street
@@ -109,7 +110,7 @@ def _step(recipe: Recipe, precision: str, xla: bool) -> Any:
     baseline_m = street.CAMERA.baseline_m if recipe.reference_camera else None
     form = Form.PLAIN if xla else Form.CPU_TRAINING
     return TrainStep(
-        network, recipe, xla=xla, form=form, sky=street.SKY, reference_baseline_m=baseline_m
+        network, recipe, xla=xla, form=form, classes=street.CLASSES, reference_baseline_m=baseline_m
     )
 
 
@@ -121,7 +122,7 @@ def _batch(recipe: Recipe) -> dict[str, np.ndarray]:
         dataset = open_dataset(street.write_street(Path(folder), range(recipe.batch_size)))
         hint_range = recipe.max_disparity if recipe.hint_weight else 0
         store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range))
-        return Batches(store, store.records, recipe.batch_size, recipe.seed).batch(0)
+        return Batches(Pool([store]), store.records, recipe.batch_size, recipe.seed).batch(0)
 
 
 if __name__ == "__main__":

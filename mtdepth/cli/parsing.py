@@ -15,6 +15,7 @@ from mtdepth.errors import UserError
 from mtdepth.io.files import read_text
 
 HELP = frozenset({"--help", "-h", "--helpfull"})
+DATA_KINDS = "A stereo or video folder, or the root of KITTI raw, KITTI 2015 or Cityscapes"
 
 
 def define_path(flags: absl_flags.FlagValues, name: str, text: str, required: bool = False) -> None:
@@ -30,9 +31,12 @@ def define_path(flags: absl_flags.FlagValues, name: str, text: str, required: bo
     )
 
 
-def define_data(flags: absl_flags.FlagValues, required: bool = True) -> None:
-    text = "A stereo folder, or the root of KITTI raw, KITTI 2015 or Cityscapes."
-    define_path(flags, "data", text, required)
+def define_data(flags: absl_flags.FlagValues) -> None:
+    define_path(flags, "data", f"{DATA_KINDS}.", required=True)
+    define_list(flags)
+
+
+def define_list(flags: absl_flags.FlagValues) -> None:
     text = "A list file, or a published list's name such as eigen_train."
     absl_flags.DEFINE_string("list", None, text, flags)
 

@@ -6,10 +6,11 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Callable
+from typing import Any
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_data, define_path, define_plugin, keywords
+from mtdepth.cli.parsing import DATA_KINDS, define_list, define_path, define_plugin, keywords
 from mtdepth.recipes import DEFAULT_RECIPE, RECIPES, settings
 from mtdepth.training.cluster import PRECISIONS
 
@@ -21,13 +22,24 @@ _DEFINERS: dict[object, Callable[..., object]] = {
 }
 
 
+class _Folders(absl_flags.ListParser):
+    """Repeats add up as a list's do, but the library parts it: a folder's name may have a comma."""
+
+    def parse(self, argument: Any) -> Any:
+        if not argument:
+            raise ValueError("the path is empty")
+        return argument
+
+
 def define(flags: absl_flags.FlagValues) -> None:
-    define_data(flags, required=False)
+    text = f"DIR[,DIR...]. {DATA_KINDS}. --list, --labels and --val_list are the first one's."
+    absl_flags.DEFINE(_Folders(), "data", None, text, flags, absl_flags.ArgumentSerializer())
+    define_list(flags)
     define_path(flags, "labels", "A labels folder. By default, labels/ under --data.")
     define_path(flags, "out", "The run folder.", required=True)
-    text = f"Default: {DEFAULT_RECIPE}, or the run's own when resuming."
+    text = f"Default: {DEFAULT_RECIPE}, the run's own when resuming, or that of --init_from."
     absl_flags.DEFINE_enum("recipe", None, list(RECIPES), text, flags)
-    absl_flags.DEFINE_string("val_list", None, "A list of pairs to score as the run goes.", flags)
+    absl_flags.DEFINE_string("val_list", None, "A list of samples to score as the run goes.", flags)
     define_path(
         flags, "init_from", "Start from the weights of this run, SavedModel or weights file."
     )

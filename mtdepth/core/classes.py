@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import colorsys
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,11 +19,19 @@ from mtdepth.io.validation import validated
 
 MODEL_LABELLED = "model-labelled"  # how the "source" of pseudo-labels begins
 IGNORE = 255  # the index of a pixel that counts nowhere
-# The names of classes that may move, and that stand on the ground: people and vehicles.
-MOVERS = frozenset(
+# Classes by what their names say of them. Movers may move, and stand on the ground.
+PEOPLE = frozenset(
     {"person", "pedestrian", "people", "human", "rider", "cyclist", "bicyclist", "motorcyclist"}
-    | {"car", "van", "truck", "bus", "train", "tram", "caravan", "trailer", "vehicle"}
-    | {"motorcycle", "motorbike", "bicycle", "bike", "scooter", "forklift", "tractor"}
+    | {"motorcycle", "motorbike", "bicycle", "bike", "scooter"}  # what they ride is part of them
+)
+VEHICLES = frozenset(
+    {"car", "van", "truck", "bus", "train", "tram", "caravan", "trailer", "vehicle"}
+    | {"forklift", "tractor"}
+)
+MOVERS = PEOPLE | VEHICLES
+GROUNDS = frozenset(
+    {"road", "sidewalk", "terrain", "ground", "floor", "parking", "pavement", "grass", "path"}
+    | {"lane", "lane marking", "crosswalk", "rail track"}
 )
 
 Color = tuple[int, ...]
@@ -75,10 +83,9 @@ class ClassTable:
         """The index of the class that lies at infinity, if there is one."""
         return next((i for i, name in enumerate(self.names) if name.lower() == "sky"), None)
 
-    @property
-    def movers(self) -> list[int]:
-        """The indices of people and vehicles."""
-        return [i for i, name in enumerate(self.names) if name.lower() in MOVERS]
+    def indices(self, names: Collection[str]) -> list[int]:
+        """Of the classes that have one of these lower-case names."""
+        return [i for i, name in enumerate(self.names) if name.lower() in names]
 
     @property
     def palette(self) -> np.ndarray:

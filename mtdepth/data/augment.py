@@ -8,17 +8,18 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from mtdepth.data.frames import FRAMES
+from mtdepth.data.rearrange import rearranged
 from mtdepth.recipes import Recipe
 
 DRAWS = 7
 Tensors = Mapping[str, tf.Tensor]
 
 
-def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
+def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dict[str, tf.Tensor]:
     """What the losses take, from a batch as it is stored (see `data.frames`) with its "draws".
 
     Images become float32 in [0, 1]. Only the input frame keeps its targets, under their bare
-    names: "labels" as int32, and "hints" as float32.
+    names: "labels" as int32, and "hints" as float32. `movers` are the classes that may be pasted.
     """
     flip_draw, color_draws = tf.split(batch["draws"], [1, DRAWS - 1], 1)
     flip_share = 0.5 if recipe.flip else 0.0
@@ -28,21 +29,42 @@ def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
     # Mirrored, the right camera becomes a left one: disparity keeps its sign.
     for frame, partner in zip(frames, reversed(frames), strict=True):
         image = _either(mirrored, batch[partner], batch[frame])
-        image = tf.cast(image, tf.float32) / 255
-        result[frame] = _jitter(image, color_draws, recipe.color_jitter)
+        result[frame] = tf.cast(image, tf.float32) / 255
         for part in _parts(batch, frame):
             own, other = batch[f"{frame}.{part}"], batch[f"{partner}.{part}"]
-            if part == "pose":  # a mirrored and swapped pair has the same baseline
-                result[f"{frame}.pose"] = own
+            if part in ("pose", "horizon"):  # a mirrored and swapped pair has the same
+                result[f"{frame}.{part}"] = own
             elif part == "intrinsics":
                 flipped = _mirrored_intrinsics(other, image.shape[2])
                 result[f"{frame}.intrinsics"] = tf.where(mirrored[:, None, None], flipped, own)
             elif part == "mask":
                 result[f"{frame}.mask"] = tf.cast(_either(mirrored, other, own), tf.float32)
             elif frame == frames[0]:
-                wide = tf.float32 if tf.as_dtype(own.dtype).is_floating else tf.int32
-                result[part] = tf.cast(_either(mirrored, other, own), wide)
+                result[part] = _widened(_either(mirrored, other, own))
+    if "donor" in batch:
+        result |= _rearranged(result, batch, recipe, movers)
+    for frame in frames:
+        result[frame] = _jitter(result[frame], color_draws, recipe.color_jitter)
     return result
+
+
+def _rearranged(own: Tensors, stored: Tensors, recipe: Recipe, movers: tuple[int, ...]) -> Tensors:
+    names = {"image": "left", "mask": "left.mask", "hints": "hints", "labels": "labels"}
+    scene = {part: own[name] for part, name in names.items() if name in own}
+    donor = {"image": tf.cast(stored["donor"], tf.float32) / 255}
+    for part in scene.keys() - {"image"}:
+        donor[part] = tf.cast(stored[f"donor.{part}"], scene[part].dtype)
+    horizons = own["left.horizon"], stored["donor.horizon"]
+    mixed = rearranged(scene, donor, horizons, stored["donor.draws"], recipe, movers)
+    changed = {names[part]: values for part, values in mixed.items()}
+    if "right" in own:  # only a lone frame has a horizon, and it stays its own right view
+        is_lone = tf.math.is_finite(horizons[0])[..., None, None]
+        changed["right"] = tf.where(is_lone, changed["left"], own["right"])
+    return changed
+
+
+def _widened(values: tf.Tensor) -> tf.Tensor:
+    return tf.cast(values, tf.float32 if values.dtype.is_floating else tf.int32)
 
 
 def _parts(batch: Tensors, frame: str) -> list[str]:

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from mtdepth.data import rearrange
 from mtdepth.data.augment import DRAWS
+from mtdepth.data.pool import Pool
 from mtdepth.data.store import Record, Store
 from mtdepth.errors import UserError
 from mtdepth.io.parallel import CORES
@@ -18,8 +20,20 @@ from mtdepth.io.parallel import CORES
 class Batches:
     """Every record once per epoch, in a new order each epoch; batches run across epochs."""
 
-    def __init__(self, store: Store, records: Sequence[Record], batch_size: int, seed: int) -> None:
-        self.store, self.records, self.batch_size, self.seed = store, records, batch_size, seed
+    def __init__(
+        self,
+        pool: Pool,
+        records: Sequence[Record],
+        batch_size: int,
+        seed: int,
+        donors: bool = False,
+    ) -> None:
+        """With `donors`, each frame that has a horizon brings another of its dataset."""
+        self.pool, self.records, self.batch_size, self.seed = pool, records, batch_size, seed
+        self._donors: dict[Store, list[Record]] = {}
+        for record in records if donors else ():
+            if record.horizon is not None:
+                self._donors.setdefault(record.store, []).append(record)
         self._order = functools.lru_cache(4)(self._shuffled)
         self._failure: UserError | None = None
 
@@ -33,7 +47,17 @@ class Batches:
         records = [self.records[self._order(epoch)[place]] for epoch, place in places]
         random = np.random.default_rng([self.seed, 1, step])
         draws = random.random((self.batch_size, DRAWS), np.float32)[rows]
-        return {**self.store.batch(records), "draws": draws}
+        batch = {**self.pool.batch(records), "draws": draws}
+        if self._donors:
+            draws = random.random((self.batch_size, 1 + rearrange.DRAWS), np.float32)[rows]
+            donors = self.pool.batch(list(map(self._donor, records, draws[:, 0])))
+            batch |= {n.replace("left", "donor"): x for n, x in donors.items() if "left" in n}
+            batch["donor.draws"] = draws[:, 1:]
+        return batch
+
+    def _donor(self, record: Record, draw: float) -> Record:
+        others = self._donors.get(record.store, [record])
+        return others[int(float(draw) * len(others))]
 
     def stream(self, start: int, stop: int, strategy: Any) -> Iterator[Any]:
         """The batches of steps `start` to `stop`, read ahead, split over the replicas."""

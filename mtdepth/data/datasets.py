@@ -34,6 +34,7 @@ def open_dataset(
     labelled: bool | None = None,
     calibrated: bool | None = None,
     for_testing: bool = False,
+    as_video: bool = False,
     pixel_range: PixelRange | None = None,
 ) -> Dataset:
     """Find a dataset's samples. A missing file marks its sample's `fault`.
@@ -44,13 +45,17 @@ def open_dataset(
         labels: The labels folder. By default, `labels/` under `data`.
         right: True to need right views, False to do without, None to take them if there are any.
         labelled: The same, for labels.
-        calibrated: Whether to read cameras. By default, along with right views.
+        calibrated: Whether to read cameras. By default, along with right views or a video.
         for_testing: Take the layout's test split where there is no list, and keep a list's repeats.
+        as_video: Take a stereo dataset as one camera's frames: for each line, the view it names.
         pixel_range: For 16-bit images, in place of the dataset's own.
     """
     root = Path(data)
     layout, finder = detect_layout(root), Finder(root)
     entries = _listed(list_name, root) if list_name else _all_entries(root, layout, for_testing)
+    if as_video:
+        right, calibrated = False, True
+        entries = [Entry(e.right) if e.side == "r" and e.right else e for e in entries]
     if not for_testing:
         entries = _without_repeats(entries)
     elif any(entry.side != "l" for entry in entries):
@@ -65,7 +70,7 @@ def open_dataset(
     label_finder, classes = None, None
     if labelled is not False:
         label_finder, classes = _labels(root, labels, entries, bool(labelled))
-    calibrated = right if calibrated is None else calibrated
+    calibrated = (right or layout.has_one_camera) if calibrated is None else calibrated
     camera_of = layout.camera_reader(root) if calibrated else lambda left: None
     frame_of = layout.frame_reader(root)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,6 +36,7 @@ def decode(dataset: Dataset, sample: Sample) -> Decoded:
     size, digests = _size(images[0]), [digest(image) for image in images]
     if len(images) == 2:
         _check_views(images, digests, dataset.root / sample.images[1])
+    if len(images) == 2 or sample.moment:
         camera_of(dataset, sample, size)
     rows = dataset.kept_rows(size[1])
     shown = [mask[:rows] for mask in view_masks(dataset, images)]
@@ -98,6 +100,15 @@ def camera_of(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> Camera
     raise UserError(
         f"{path} is {_text(size)}, and the calibration is for {_text(camera.size)}. Give the "
         "calibration for the images' own size: a resize scales fx, fy, cx and cy."
+    )
+
+
+def kept_camera(dataset: Dataset, sample: Sample, size: tuple[int, int]) -> Camera:
+    """`camera_of`, cut to the rows that the network sees, and a lone one for a lone frame."""
+    camera = camera_of(dataset, sample, size)
+    baseline_m = camera.baseline_m if len(sample.images) == 2 else 0.0
+    return dataclasses.replace(
+        camera, height=dataset.kept_rows(camera.height), baseline_m=baseline_m
     )
 
 

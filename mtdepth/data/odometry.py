@@ -46,6 +46,8 @@ class Speeds:
         """The speed at each time. NaN outside the log, and in its long gaps."""
         assert self.times_s is not None
         known = np.isfinite(self.m_s)
+        if not known.any():
+            return np.full(len(times_s), np.nan)
         speeds = np.interp(times_s, self.times_s[known], self.m_s[known])
         return np.where(_covered(times_s, self.times_s[known], MAX_SPEED_GAP_S), speeds, np.nan)
 
@@ -104,7 +106,8 @@ def check_camera_height(height: object, source: str) -> float:
 def read_travel(path: Path, names: Sequence[str]) -> np.ndarray:
     """The metres driven up to each of the frames `names`, from the table's first row.
 
-    A frame without a speed has NaN. Travel across such frames is only an estimate.
+    A frame without a speed has NaN, as has the first frame after a long gap in the table.
+    Travel across a NaN is only an estimate.
     """
     speeds = read_speeds(path)
     if speeds.frames is None or speeds.times_s is None:
@@ -116,7 +119,13 @@ def read_travel(path: Path, names: Sequence[str]) -> np.ndarray:
     times_s, m_s = speeds.times_s[known], speeds.m_s[known]
     travel_m = np.full(len(known), np.nan)
     travel_m[known] = np.cumsum([0, *(np.diff(times_s) * (m_s[1:] + m_s[:-1]) / 2)])
-    return pick(travel_m, rows_of(names, speeds.frames, path))
+    rows = rows_of(names, speeds.frames, path)
+    gap_ends_s = times_s[1:][np.diff(times_s) > MAX_SPEED_GAP_S + _SAME_TIME_S]
+    gaps_passed = pick(np.searchsorted(gap_ends_s, speeds.times_s, "right").astype(float), rows)
+    travel_m = pick(travel_m, rows)
+    after_gap = (np.diff(gaps_passed) > 0) & np.isfinite(travel_m[:-1])
+    travel_m[1:][after_gap] = np.nan
+    return travel_m
 
 
 def read_poses(path: Path, names: Sequence[str]) -> np.ndarray:

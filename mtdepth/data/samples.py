@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
+import copy
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -28,6 +28,24 @@ SHOWN_FAULTS = 4
 BORDER_SAMPLES = 16
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Moment:
+    """Where a frame lies among its neighbours in a video. Lengths are in metres, but for a stereo
+    pair, whose baseline gives the scale later."""
+
+    neighbours: tuple[str, ...]  # their images, the nearest first
+    motions: np.ndarray  # [neighbours, 4, 4]: from its camera to theirs
+    inverse_depth: float  # of its typical corner
+    ground: np.ndarray | None  # the recording's plane, if it is steady: see `motion.ground`
+    scale_digest: str  # of the height and the files that gave the metres
+
+    @property
+    def key(self) -> object:
+        """Part of a cache key."""
+        ground = None if self.ground is None else self.ground.tolist()
+        return digest(self.motions), self.inverse_depth, ground, self.scale_digest
+
+
 @dataclass(frozen=True, slots=True)
 class Sample:
     images: tuple[str, ...]  # left, then right if it is wanted; relative to the root
@@ -35,6 +53,7 @@ class Sample:
     camera: Camera | None  # None where it is known only from the image's size, or not needed
     frame: str | None  # its name in a public recording, such as KITTI's drive and frame number
     fault: str | None = None  # why the sample cannot be used, and the fix
+    moment: Moment | None = None  # once `data.tracing` has found it
 
     @property
     def name(self) -> str:
@@ -78,8 +97,23 @@ class Dataset:
         """One of its images, as uint8 RGB."""
         return read_image(self.root / name, self.pixel_range)
 
+    def first_readable(self) -> tuple[Sample, tuple[int, int]]:
+        """A sound sample, and its image's (width, height)."""
+        failure = None
+        for sample in (sample for sample in self.samples if not sample.fault):
+            try:
+                height, width = self.read(sample.name).shape[:2]
+            except UserError as error:  # the decode reports it, with the others
+                failure = failure or error
+            else:
+                return sample, (width, height)
+        raise UserError(f"No image in {self.root} can be read. {failure}")
+
     def with_samples(self, samples: Sequence[Sample]) -> Dataset:
-        return dataclasses.replace(self, samples=samples)
+        """The same dataset, which keeps the borders that it has found, with other samples."""
+        changed = copy.copy(self)
+        object.__setattr__(changed, "samples", samples)
+        return changed
 
     def kept_rows(self, height: int) -> int:
         """How many of an image's rows, from the top, the network sees."""

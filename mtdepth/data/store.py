@@ -9,14 +9,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from mtdepth.data.decoding import Decoded, camera_of, decode
-from mtdepth.data.frames import FRAMES, by_frame, stereo_geometry
+from mtdepth.data.decoding import Decoded, decode, kept_camera
+from mtdepth.data.frames import FRAMES, by_frame, geometry_of
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.base import Target
 from mtdepth.errors import UserError
@@ -35,9 +36,24 @@ class Record:
     """A sample that has passed its decode."""
 
     sample: Sample
-    camera: Camera | None  # of a pair, cut to the rows that the network sees
+    store: Store = field(repr=False, compare=False)
+    camera: Camera | None  # if it teaches depth; cut to the rows that the network sees
     keys: dict[str, str]  # of its cache entries
     notes: dict[str, dict[str, Any]]  # likewise
+
+    @property
+    def path(self) -> Path:
+        return self.store.dataset.root / self.sample.name
+
+    @property
+    def horizon(self) -> float | None:
+        """Its row in the network's pixels, for a lone camera that sees it over a steady ground."""
+        moment = self.sample.moment
+        if not (self.camera and moment) or moment.ground is None:
+            return None
+        camera = self.camera.resized(*self.store.size[::-1])
+        row = camera.cy - camera.fy * moment.ground[2] / moment.ground[1]
+        return row if 0 <= row < camera.height else None
 
     @property
     def digests(self) -> list[str]:
@@ -64,12 +80,15 @@ class Store:
         results = thread_map(
             lambda pair: self._admit(*pair), zip(dataset.samples, keys, strict=True)
         )
-        admitted = list(tqdm(results, "Preparing", len(keys), unit="pair", delay=1, mininterval=1))
+        admitted = list(
+            tqdm(results, "Preparing", len(keys), unit="sample", delay=1, mininterval=1)
+        )
         self.records = [item for item in admitted if isinstance(item, Record)]
         self.dataset = dataset.with_samples(
             [item.sample if isinstance(item, Record) else item for item in admitted]
         )
         self._any_masked = any(record.notes[IMAGES]["masked"] for record in self.records)
+        self._any_horizon = any(record.horizon is not None for record in self.records)
 
     def arrays(self, record: Record) -> dict[str, np.ndarray]:
         """One sample, under the names that `data.frames` describes."""
@@ -91,19 +110,18 @@ class Store:
         if self._any_masked and not record.notes[IMAGES]["masked"]:
             arrays |= by_frame("mask", [np.ones(self.size, bool)] * self.dataset.views)
         if record.camera:
-            arrays |= stereo_geometry(record.camera.resized(*self.size[::-1]))
+            arrays |= geometry_of(record.camera.resized(*self.size[::-1]))
+        if self._any_horizon:
+            horizon = record.horizon
+            arrays["left.horizon"] = np.array([np.nan if horizon is None else horizon], np.float32)
         return arrays
-
-    def batch(self, records: Sequence[Record]) -> dict[str, np.ndarray]:
-        samples = [self.arrays(record) for record in records]
-        return {name: np.stack([sample[name] for sample in samples]) for name in samples[0]}
 
     def mask(self) -> np.ndarray | None:
         """Where most left views show the scene, at the network's size. None if everywhere."""
         if not self._any_masked:
             return None
-        votes = self.batch(evenly(self.records, MASK_VOTERS))["left.mask"][..., 0]
-        mask = votes.mean(0) >= 0.5
+        voters = evenly(self.records, MASK_VOTERS)
+        mask = np.mean([self.arrays(voter)["left.mask"][..., 0] for voter in voters], 0) >= 0.5
         return None if mask.all() else mask
 
     def _keys(self) -> list[dict[str, str]]:
@@ -115,9 +133,9 @@ class Store:
         def keys_of(sample: Sample) -> dict[str, str]:
             paths = (dataset.root / name for name in sample.images)
             images = cache_key((shared, sample.camera and sample.camera.size), *paths)
-            keys = {IMAGES: images}
+            keys, moment = {IMAGES: images}, sample.moment and (sample.moment.key, sample.camera)
             for name, target in self._targets.items():
-                keys[name] = cache_key((images, settings[name]), *target.sources(sample))
+                keys[name] = cache_key((images, settings[name], moment), *target.sources(sample))
             return keys
 
         return [{} if sample.fault else keys_of(sample) for sample in dataset.samples]
@@ -134,10 +152,9 @@ class Store:
         except UserError as error:
             return dataclasses.replace(sample, fault=str(error))
         camera = None
-        if self.dataset.views == 2:
-            camera = camera_of(self.dataset, sample, tuple(notes[IMAGES]["size"]))
-            camera = dataclasses.replace(camera, height=self.dataset.kept_rows(camera.height))
-        return Record(sample, camera, keys, notes)
+        if self.dataset.views == 2 or sample.moment:
+            camera = kept_camera(self.dataset, sample, tuple(notes[IMAGES]["size"]))
+        return Record(sample, self, camera, keys, notes)
 
     def _make(self, name: str, sample: Sample, decoded: Callable[[], Decoded]) -> Entry:
         if name == IMAGES:
@@ -159,6 +176,6 @@ class Store:
     def _refuse_change(self, record: Record, name: str, digests: list[str] | None) -> None:
         if digests != record.notes[name].get("digests"):
             raise UserError(
-                f"{self.dataset.root / record.sample.name} or a file of its pair changed during "
-                "training. Restore it, and run the same command to resume."
+                f"{record.path} or a file that goes with it changed during training. "
+                "Restore it, and run the same command to resume."
             )

@@ -119,7 +119,8 @@ class DepthScorer:
             return 1.0
         baseline_m = card.camera.baseline_m
         knows_each_rig = card.recipe.reference_camera and card.layout == layout.name
-        had_a_rig = card.layout != VideoFolder.name  # otherwise its baseline is only a unit
+        # The baseline of a model that learned from motion is only a unit.
+        had_a_rig = card.layout != VideoFolder.name and card.recipe.depth_from != "motion"
         if had_a_rig and layout.shares_rig(card.layout, baseline_m) and not knows_each_rig:
             return 1.0
         return test.baseline_m / baseline_m

@@ -46,7 +46,7 @@ def _semantic(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | N
 
 
 def _image(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
-    if not (recipe.depth and recipe.image_weight):
+    if not (recipe.depth and recipe.image_weight and "right" in batch):
         return None
     warp, total = DisparityWarp(), 0.0
     for view in _views(outputs, batch):
@@ -56,7 +56,7 @@ def _image(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None
 
 
 def _smoothness(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
-    if not (recipe.depth and recipe.smoothness_weight):
+    if not (recipe.depth and recipe.smoothness_weight and "right" in batch):
         return None
     total = 0.0
     for view in _views(outputs, batch):
@@ -65,7 +65,9 @@ def _smoothness(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor |
 
 
 def _left_right(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
-    if not (recipe.depth and recipe.left_right_weight and outputs["disparity_0"].shape[3] == 2):
+    if not (recipe.depth and recipe.left_right_weight and "right" in batch):
+        return None
+    if outputs["disparity_0"].shape[3] == 1:
         return None
     total = 0.0
     for view in _views(outputs, batch):

@@ -7,6 +7,8 @@ import dataclasses
 import logging
 from collections.abc import Sequence
 
+from mtdepth.data.decoding import camera_of
+from mtdepth.data.samples import Dataset
 from mtdepth.data.store import Record
 from mtdepth.geometry.camera import Camera
 from mtdepth.recipes import Recipe
@@ -16,12 +18,27 @@ log = logging.getLogger(__name__)
 ALIKE = 0.03  # KITTI's days differ by less than this share, in focal length and in baseline
 
 
-def cameras_of(records: Sequence[Record], recipe: Recipe) -> tuple[Camera, ...]:
+def stereo_baseline_m(datasets: Sequence[Dataset]) -> float:
+    """The commonest baseline of the datasets' pairs, or 0 if they have none."""
+    counts = collections.Counter[float]()
+    for dataset in (dataset for dataset in datasets if dataset.views == 2):
+        sample, size = dataset.first_readable()
+        usual = sample.camera or camera_of(dataset, sample, size)
+        counts.update((each.camera or usual).baseline_m for each in dataset.samples)
+    return counts.most_common(1)[0][0] if counts else 0.0
+
+
+def cameras_of(records: Sequence[Record], recipe: Recipe, baseline_m: float) -> tuple[Camera, ...]:
     """The commonest camera of each image size. The first, the commonest of all, is the reference.
 
-    With `recipe.reference_camera`, the network predicts for its baseline at every size.
+    A lone camera takes `baseline_m`. With `recipe.reference_camera`, the network predicts for the
+    reference's baseline at every size.
     """
-    counts = collections.Counter(record.camera for record in records if record.camera)
+    counts = collections.Counter(
+        record.camera if record.camera.baseline_m else _with_baseline(record.camera, baseline_m)
+        for record in records
+        if record.camera
+    )
     by_size: dict[tuple[int, int], Camera] = {}
     for camera, _ in counts.most_common():
         by_size.setdefault(camera.size, camera)
@@ -31,12 +48,12 @@ def cameras_of(records: Sequence[Record], recipe: Recipe) -> tuple[Camera, ...]:
     reference = cameras[0]
     if lenses := sum(n for c, n in counts.items() if _differ(c.fx, by_size[c.size].fx)):
         log.warning(
-            "%d pairs have another focal length than most of their image size. The model gives "
+            "%d samples have another focal length than most of their image size. The model gives "
             "metres for their camera only with --focal_px.",
             lenses,
         )
     if recipe.reference_camera:
-        return tuple(dataclasses.replace(c, baseline_m=reference.baseline_m) for c in cameras)
+        return tuple(_with_baseline(camera, reference.baseline_m) for camera in cameras)
     if rigs := sum(n for c, n in counts.items() if _differ(c.baseline_m, reference.baseline_m)):
         log.warning(
             "%d pairs have another baseline than %.3f m, and this recipe learns disparity without "
@@ -44,6 +61,10 @@ def cameras_of(records: Sequence[Record], recipe: Recipe) -> tuple[Camera, ...]:
             *(rigs, reference.baseline_m),
         )
     return tuple(cameras)
+
+
+def _with_baseline(camera: Camera, baseline_m: float) -> Camera:
+    return dataclasses.replace(camera, baseline_m=baseline_m)
 
 
 def _differ(value: float, other: float) -> bool:

@@ -1,88 +1,180 @@
-"""From a dataset on disk to checked, cached samples and a recipe with nothing left open."""
+"""From datasets on disk to checked, cached samples and a recipe with nothing left open."""
 
 from __future__ import annotations
 
+import collections
 import logging
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mtdepth.data.checks.alignment import Alignment
+import numpy as np
+
+from mtdepth.core.card import ModelCard
 from mtdepth.data.checks.survey import survey
 from mtdepth.data.labels import refuse_lost_class
+from mtdepth.data.pool import Pool
 from mtdepth.data.samples import Dataset
 from mtdepth.data.store import IMAGES, Record, Store
 from mtdepth.data.targets import targets_for
+from mtdepth.data.targets.motion import has_enough_hints
+from mtdepth.data.tracing import describe_lacks, trace
 from mtdepth.errors import UserError, first_few
 from mtdepth.geometry.camera import Camera
 from mtdepth.io.parallel import evenly
+from mtdepth.motion.route import Lack
 from mtdepth.recipes import Recipe
-from mtdepth.training.cameras import cameras_of
+from mtdepth.training import ranges
+from mtdepth.training.cameras import cameras_of, stereo_baseline_m
+from mtdepth.training.ranges import Disparities
+from mtdepth.training.sources import Opened, Source
 
 log = logging.getLogger(__name__)
 
 SKIP_HINT = "Fix them, or pass --skip_bad to train without them."
-RANGE_MARGIN = 3  # features are rare on the nearest things: cars, walls, the road
 MAX_HELD_OUT = 256
-MIN_PAIRS_TO_HOLD_OUT = 20
+MIN_SAMPLES_TO_HOLD_OUT = 20
+
+Screen = Callable[[Dataset], Dataset]  # refuses a dataset's faults, unless they may be skipped
 
 
 @dataclass(frozen=True)
 class TrainingData:
     recipe: Recipe
-    store: Store
+    pool: Pool
     records: list[Record]
-    val_store: Store
+    val_pool: Pool
     val_records: list[Record]
     cameras: tuple[Camera, ...]
     skipped: dict[str, str]  # sample name: why
 
     def digests(self) -> dict[str, str]:
         """Each training sample's name, and the digests of its files."""
-        return {record.sample.name: " ".join(record.digests) for record in self.records}
+        return {
+            _name(self.pool.stores.index(record.store), record.sample.name): " ".join(
+                record.digests
+            )
+            for record in self.records
+        }
 
 
-def prepare(
-    dataset: Dataset, validation: Dataset | None, recipe: Recipe, skip_bad: bool
-) -> TrainingData:
-    """Run every check, cheapest first, and decode each sample once."""
+@dataclass(frozen=True)
+class _Surveyed:
+    dataset: Dataset
+    depth_from: str | None
+    pairs: Disparities | None  # as its own rig sees them
+    lacks: collections.Counter[Lack]  # of the frames that were left out
+
+
+def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> TrainingData:
+    """Run every check, cheapest first, and decode each sample once.
+
+    `parent` is the model that the run goes on from, whose units it keeps where it can.
+    """
 
     def screen(checked: Dataset) -> Dataset:
         if not skip_bad or all(sample.fault for sample in checked.samples):
             checked.refuse_faults(SKIP_HINT)
         return checked
 
-    screen(dataset)
-    alignment = None
-    if recipe.depth:
-        surveyed = survey(dataset)
-        dataset, alignment = screen(surveyed.dataset), surveyed.alignment
-    recipe = _with_disparity_range(_with_size(recipe, dataset), alignment)
-    size = recipe.height, recipe.width
-    hint_range = recipe.max_disparity if recipe.depth else 0
-    targets = targets_for(dataset, hint_range if recipe.hint_weight else 0)
-    store = val_store = Store(dataset, *size, targets)
-    screen(store.dataset)
-    _check_as_a_whole(store)
-    if validation:
-        val_store = Store(screen(validation), *size, targets_for(validation, hint_range))
-        screen(val_store.dataset)
-        val_records = val_store.records
+    for source in opened.sources:
+        screen(source.dataset)
+    surveyed = [_surveyed(source, screen) for source in opened.sources]
+    teaching = [each for each in surveyed if each.depth_from]
+    baseline_m = _baseline_m(teaching, parent)
+    recipe = ranges.with_size(opened.recipe, (teaching or surveyed)[0].dataset, parent)
+    kept = parent.recipe.max_disparity if parent and parent.camera else 0
+    recipe = ranges.with_disparity_range(recipe, _disparities(teaching, baseline_m), kept)
+
+    stores = [_store(each, recipe, bool(recipe.hint_weight), screen) for each in surveyed]
+    for store in stores:
+        _check_as_a_whole(store)
+    all_records = [record for store in stores for record in store.records]
+    cameras = cameras_of(all_records, recipe, baseline_m)
+    pool = val_pool = Pool(stores, baseline_m=cameras[0].baseline_m if cameras else 0)
+    if opened.validation:
+        screen(opened.validation.dataset)
+        listed = _surveyed(opened.validation, screen, as_listed=True)
+        val_pool = Pool([_store(listed, recipe, True, screen)], pool.classes, pool.baseline_m)
+        val_records = val_pool.records
     else:
-        count = min(math.ceil(recipe.val_share * len(store.records)), MAX_HELD_OUT)
-        has_enough = len(store.records) >= MIN_PAIRS_TO_HOLD_OUT
-        val_records = evenly(store.records, count) if has_enough else []
-    held_out = {record.sample.name for record in val_records}
-    records = [record for record in store.records if record.sample.name not in held_out]
+        count = min(math.ceil(recipe.val_share * len(pool.records)), MAX_HELD_OUT)
+        has_enough = len(pool.records) >= MIN_SAMPLES_TO_HOLD_OUT
+        val_records = evenly(pool.records, count) if has_enough else []
+    held_out = {record.path for record in val_records}
+    records = [record for record in pool.records if record.path not in held_out]
     if not records:
-        raise UserError("--val_list holds every training pair. List only a few of them there.")
-    if len(records) < len(store.records):
-        log.info("Holding out %d pairs for validation.", len(store.records) - len(records))
-    samples = *store.dataset.samples, *val_store.dataset.samples
-    skipped = {sample.name: sample.fault for sample in samples if sample.fault}
+        raise UserError("--val_list holds every training sample. List only a few of them there.")
+    if len(records) < len(pool.records):
+        log.info("Holding out %d samples for validation.", len(pool.records) - len(records))
+    skipped = _skipped(val_pool) | _skipped(pool)
     if skipped:
         log.warning("Leaving out %d bad samples; the run's recipe.json lists them.", len(skipped))
-    cameras = cameras_of(store.records, recipe)
-    return TrainingData(recipe, store, records, val_store, val_records, cameras, skipped)
+    return TrainingData(recipe, pool, records, val_pool, val_records, cameras, skipped)
+
+
+def _surveyed(source: Source, screen: Screen, as_listed: bool = False) -> _Surveyed:
+    """Look at each recording as a whole. A validation list's few pairs are taken `as_listed`."""
+    dataset, pairs, lacks = source.dataset, None, collections.Counter[Lack]()
+    if dataset.views == 2 and not as_listed:
+        found = survey(dataset)
+        dataset = screen(found.dataset)
+        pairs = Disparities.of_pairs(found.alignment) if found.alignment else None
+    if source.depth_from in ("motion", "both"):
+        traced = trace(dataset)
+        dataset, lacks = screen(traced.dataset), traced.lacks
+    return _Surveyed(dataset, source.depth_from, pairs, lacks)
+
+
+def _baseline_m(teaching: Sequence[_Surveyed], parent: ModelCard | None) -> float:
+    """The commonest rig's baseline, or else one that is made up for lone cameras."""
+    if baseline_m := stereo_baseline_m([each.dataset for each in teaching]):
+        return baseline_m
+    if parent and parent.camera:
+        return parent.camera.baseline_m
+    return ranges.lone_baseline_m(teaching[0].dataset) if teaching else 0.0
+
+
+def _disparities(teaching: Sequence[_Surveyed], baseline_m: float) -> list[Disparities]:
+    measured = []
+    for each in teaching:
+        if each.depth_from == "motion":
+            measured.append(Disparities.of_motion(each.dataset, baseline_m))
+        elif each.pairs:
+            measured.append(each.pairs.times(baseline_m / stereo_baseline_m([each.dataset])))
+    return measured
+
+
+def _store(surveyed: _Surveyed, recipe: Recipe, with_hints: bool, screen: Screen) -> Store:
+    dataset, depth_from = surveyed.dataset, surveyed.depth_from
+    hint_range = recipe.max_disparity if depth_from and with_hints else 0
+    if surveyed.pairs:  # a wider rig than the reference sees more disparity
+        hint_range = hint_range and max(hint_range, round(1.5 * surveyed.pairs.high, 2))
+    store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range))
+    screen(store.dataset)
+    if depth_from == "both":
+        moving = sum(bool(record.sample.moment) for record in store.records)
+        log.info(f"{moving:,} of the {len(store.records):,} pairs of {dataset.root} add motion.")
+    if depth_from == "motion":
+        _drop_empty_frames(store, surveyed)
+    return store
+
+
+def _drop_empty_frames(store: Store, surveyed: _Surveyed) -> None:
+    kept = [r for r in store.records if has_enough_hints(r.notes["inverse_depth"]["share"])]
+    lacks = surveyed.lacks + collections.Counter({Lack.FEW_HINTS: len(store.records) - len(kept)})
+    root, total = store.dataset.root, len(kept) + lacks.total()
+    if not kept:
+        raise UserError(
+            f"No frame of {root} can teach depth: {describe_lacks(lacks)}. Check its calibration, "
+            "and look at its hints with mtdepth check."
+        )
+    store.records = kept
+    others = f" Left out: {describe_lacks(lacks)}." if lacks else ""
+    log.info(f"{len(kept):,} of the {total:,} frames of {root} teach by motion.{others}")
+    grounds = [r.sample.moment.ground for r in kept if r.sample.moment]
+    if heights_m := [1 / np.linalg.norm(ground) for ground in grounds if ground is not None]:
+        log.info(f"At this scale, the camera is {np.median(heights_m):.2f} m over the ground.")
 
 
 def _check_as_a_whole(store: Store) -> None:
@@ -98,33 +190,15 @@ def _check_as_a_whole(store: Store) -> None:
         )
 
 
-def _with_size(recipe: Recipe, dataset: Dataset) -> Recipe:
-    if recipe.height and recipe.width:
-        return recipe
-    failure = None
-    for sample in (sample for sample in dataset.samples if not sample.fault):
-        try:
-            height, width = dataset.read(sample.name).shape[:2]
-        except UserError as error:  # the decode reports it, with the others
-            failure = failure or error
-        else:
-            return recipe.sized_for(width, dataset.kept_rows(height))
-    raise UserError(f"No image in {dataset.root} can be read. {failure}")
+def _skipped(pool: Pool) -> dict[str, str]:
+    return {
+        _name(number, sample.name): sample.fault
+        for number, store in enumerate(pool.stores)
+        for sample in store.dataset.samples
+        if sample.fault
+    }
 
 
-def _with_disparity_range(recipe: Recipe, alignment: Alignment | None) -> Recipe:
-    if alignment:
-        _, typical, high = (px / alignment.width for px in alignment.disparity_px)
-        widest = min(max(RANGE_MARGIN * high, 0.05), 0.9)
-    else:
-        typical, high, widest = 0.03, 0.0, 0.3
-    largest = recipe.max_disparity or round(max(widest, 1.5 * recipe.start_disparity), 2)
-    if alignment and typical > 0.8 * largest:
-        raise UserError(
-            f"The pairs' median disparity is {typical:.2f} of the width, and the network can "
-            f"reach only {largest:g}. Pass --max_disparity={widest:.2f}."
-        )
-    if high > largest:
-        log.warning("The nearest things are past --max_disparity=%g: try %.2f.", largest, widest)
-    start = recipe.start_disparity or round(min(max(typical, 0.002), largest / 2), 4)
-    return recipe.replace(max_disparity=min(largest, 1.0), start_disparity=start)
+def _name(folder_number: int, sample_name: str) -> str:
+    """Two folders may use the same names, so each after the first puts its number before them."""
+    return f"{folder_number + 1}:{sample_name}" if folder_number else sample_name

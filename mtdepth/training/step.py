@@ -9,8 +9,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from mtdepth.core.classes import MOVERS, ClassTable
 from mtdepth.data.augment import Tensors, augment
-from mtdepth.data.frames import in_reference_units
+from mtdepth.data.reference import in_reference_units
 from mtdepth.errors import UserError
 from mtdepth.layers.forms import Form, compiled, using
 from mtdepth.layers.normalization import assign_locally
@@ -41,11 +42,13 @@ class TrainStep:
         *,
         xla: bool,
         form: Form = Form.PLAIN,
-        sky: int | None = None,
+        classes: ClassTable | None = None,
         reference_baseline_m: float | None = None,
     ) -> None:
         self.network, self.recipe, self.form = network, recipe, form
-        self.sky, self.reference_baseline_m = sky, reference_baseline_m
+        self.reference_baseline_m = reference_baseline_m
+        self.sky = classes.sky if classes else None
+        self.movers = tuple(classes.indices(MOVERS)) if classes else ()
         self.strategy = tf.distribute.get_strategy()
         for name, _ in recipe.extra_losses:
             if name in LOGGED | UNLOGGED:
@@ -136,7 +139,9 @@ class TrainStep:
         return list(map(tf.convert_to_tensor, gradients)), scalars  # an embedding's is sparse
 
     def _augmented(self, stored: Tensors) -> Tensors:
-        batch = in_reference_units(augment(stored, self.recipe), self.reference_baseline_m)
+        batch = in_reference_units(
+            augment(stored, self.recipe, self.movers), self.reference_baseline_m
+        )
         if self.recipe.semantic and self.sky is not None:
             batch["sky"] = batch["labels"] == self.sky
         return batch

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import logging
 from pathlib import Path
 from typing import Any
@@ -13,24 +12,26 @@ from mtdepth.core.card import ModelCard
 from mtdepth.core.runs import RunFolder
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.core.weights import Weights, read_weights
-from mtdepth.data.datasets import open_dataset
-from mtdepth.data.layouts import detect_layout
-from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError
 from mtdepth.gate.outputs import Inputs, check_place
 from mtdepth.io.files import StrPath
-from mtdepth.recipes import DEFAULT_RECIPE, Recipe, get_recipe
+from mtdepth.recipes import DEFAULT_RECIPE, RECIPES, Recipe, get_recipe
 from mtdepth.training import provenance
 from mtdepth.training.cluster import PRECISIONS, is_chief
 from mtdepth.training.preparation import TrainingData, prepare
+from mtdepth.training.sources import Folders, folders_of, open_sources
 
 log = logging.getLogger(__name__)
 
 _FROM_DATA = ("height", "width", "max_disparity", "start_disparity")
+_NETWORK = (
+    *("encoder", "decoder", "channels", "token_px", "frozen_blocks"),
+    *("share_decoder", "spp", "attention", "upsampling"),
+)
 
 
 def train(
-    data: StrPath | None,
+    data: Folders | None,
     out: StrPath,
     recipe: Recipe | str | None = None,
     *,
@@ -47,13 +48,15 @@ def train(
     """Train `recipe`, with `changes` to its settings, into the run folder `out`, and return that.
 
     The same call resumes an unfinished run. There, every argument defaults to the run's own. The
-    arguments are the flags of `mtdepth train`; `list_name` is `--list`.
+    arguments are the flags of `mtdepth train`; `list_name` is `--list`, and `data` may be a list.
     """
     if precision not in (None, *PRECISIONS):
         raise UserError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
     run, weights_choice = RunFolder(out), None if encoder_weights is None else str(encoder_weights)
-    given = {"data": data, "list": list_name, "labels": labels, "val_list": val_list}
+    given = {"list": list_name, "labels": labels, "val_list": val_list}
     inputs: dict[str, Any] = {name: _remembered(value) for name, value in given.items()}
+    folders = [_remembered(folder) for folder in folders_of(data)]
+    inputs["data"] = folders[0] if len(folders) == 1 else folders or None
     inputs |= {"skip_bad": skip_bad, "init_from": _remembered(init_from)}
     inputs |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds}
     check_place(run.path, may_be="run")
@@ -64,17 +67,22 @@ def train(
             plugins.require(stored.plugins, stored.recipe, run.path)
         if not inputs["data"]:
             raise UserError(f"--data is required: {run.path} holds no run to resume.")
-        wanted = _wanted_recipe(recipe, changes, stored)
-        depth_chosen = isinstance(recipe, Recipe) or "depth" in changes
-        wanted, dataset, validation = _open(inputs, wanted, depth_chosen)
-        check_place(run.path, inputs=Inputs(dataset=dataset), may_be="run")
-        _check_names(wanted)
-        if stored:
-            wanted = _as_stored(wanted, stored.recipe, run)
         source = read_weights(Path(init_from)) if init_from and not stored else None
+        parent = stored or (source[0] if source else None)
+        if source and recipe is None:
+            recipe = _with_its_network(source[0].recipe)
+            depth_chosen = "depth" in changes
+        else:
+            depth_chosen = isinstance(recipe, Recipe) or "depth" in changes
+        opened = open_sources(inputs, _wanted_recipe(recipe, changes, stored), depth_chosen)
+        for dataset, _ in opened.sources:
+            check_place(run.path, inputs=Inputs(dataset=dataset), may_be="run")
+        _check_names(opened.recipe)
+        if stored:
+            opened = opened._replace(recipe=_as_stored(opened.recipe, stored.recipe, run))
 
-        prepared = prepare(dataset, validation, wanted, bool(inputs["skip_bad"]))
-        card = _card(dataset, prepared, stored or (source[0] if source else None))
+        prepared = prepare(opened, bool(inputs["skip_bad"]), parent)
+        card = _card(prepared, parent)
         if stored:
             before = run.frames()["samples"]
             differences = provenance.data_differences(stored, card, before, prepared.digests())
@@ -101,18 +109,22 @@ def _as_stored(wanted: Recipe, stored: Recipe, run: RunFolder) -> Recipe:
     return wanted
 
 
-def _card(dataset: Dataset, prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
+def _card(prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
     seen = set(parent.trained_on) if parent else set()
     for record in prepared.records:
         seen |= record.identities
+    # How images are read follows the dataset of the reference camera.
+    reference = prepared.cameras[0].size if prepared.cameras else None
+    own = (r for r in prepared.records if r.camera and r.camera.size == reference)
+    dataset = next(own, prepared.records[0]).store.dataset
     return ModelCard(
         prepared.recipe,
         prepared.cameras,
-        dataset.classes.by_index() if dataset.classes else None,
+        prepared.pool.classes,
         dataset.layout.name,
         frozenset(seen),
         pixel_range=dataset.pixel_range,
-        mask=prepared.store.mask(),
+        mask=prepared.pool.mask(),
         top_share=dataset.layout.top_share,
         plugins={name: used.origin for name, used in plugins.used_by(prepared.recipe).items()},
     )
@@ -171,7 +183,9 @@ def _resumed_inputs(
     provenance.refuse_differences(differences, run.path)
     if inputs["data"] and old.get("data"):
         for name in "list", "labels", "val_list":
-            old[name] = _moved(old.get(name), Path(old["data"]), Path(inputs["data"]))
+            old[name] = _moved(
+                old.get(name), folders_of(old["data"])[0], folders_of(inputs["data"])[0]
+            )
     kept = {name: old.get(name) if value is None else value for name, value in inputs.items()}
     return kept | {"init_from": old.get("init_from")}
 
@@ -185,6 +199,12 @@ def _moved(name: str | None, old_root: Path, new_root: Path) -> str | None:
     return name
 
 
+def _with_its_network(source: Recipe) -> Recipe:
+    """The named recipe of the model that a run starts from, with that model's layers."""
+    named = get_recipe(source.name if source.name in RECIPES else DEFAULT_RECIPE)
+    return named.replace(**{name: getattr(source, name) for name in _NETWORK})
+
+
 def _wanted_recipe(
     recipe: Recipe | str | None, changes: dict[str, Any], stored: ModelCard | None
 ) -> Recipe:
@@ -195,32 +215,3 @@ def _wanted_recipe(
         recipe = stored.recipe
     recipe = recipe or DEFAULT_RECIPE
     return (recipe if isinstance(recipe, Recipe) else get_recipe(recipe)).replace(**changes)
-
-
-def _open(
-    inputs: dict[str, Any], recipe: Recipe, depth_chosen: bool
-) -> tuple[Recipe, Dataset, Dataset | None]:
-    """Open the data, and drop a task that it cannot teach where the recipe allows that."""
-    root = Path(inputs["data"])
-    is_single = detect_layout(root).has_single_images(root)
-    if recipe.depth and recipe.semantic and is_single and not depth_chosen:
-        log.info("%s has no right views: learning the semantic task alone.", root)
-        recipe = recipe.replace(depth=False)
-    labelled: bool | None = recipe.semantic
-    if recipe.semantic and recipe.depth and recipe.name != "paper":
-        labelled = None  # they are used if they are there
-    dataset = open_dataset(
-        root, inputs["list"], inputs["labels"], right=recipe.depth, labelled=labelled
-    )
-    if recipe.semantic and not dataset.classes:
-        log.warning("%s has no labels: learning depth alone. mtdepth label writes them.", root)
-        recipe = recipe.replace(semantic=False)
-    if not inputs["val_list"]:
-        return recipe, dataset, None
-    held_out = functools.partial(
-        open_dataset, root, inputs["val_list"], right=recipe.depth, pixel_range=dataset.pixel_range
-    )
-    validation = held_out(inputs["labels"], labelled=recipe.semantic)
-    if recipe.depth and not any(sample.labels[0] for sample in validation.samples):
-        validation = held_out(labelled=False)
-    return recipe, dataset, validation

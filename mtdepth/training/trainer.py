@@ -68,7 +68,7 @@ class Trainer:
                 self.recipe,
                 xla=bool(gpus),
                 form=Form.PLAIN if gpus else Form.CPU_TRAINING,
-                sky=card.classes.sky if card.classes else None,
+                classes=card.classes,
                 reference_baseline_m=card.reference_baseline_m,
             )
         self.checkpoints = Checkpoints(run, self.train_step.variables, checkpoint_seconds)
@@ -134,7 +134,9 @@ class Trainer:
 
     def _loop(self, reporter: Reporter | None) -> None:
         data, recipe = self.data, self.recipe
-        batches = Batches(data.store, data.records, recipe.batch_size, recipe.seed)
+        batches = Batches(
+            data.pool, data.records, recipe.batch_size, recipe.seed, recipe.rearranges
+        )
         stream = batches.stream(self.step, self.steps, self.strategy)
         # Workers must all stop at one step, so each reads the shared verdict of every step.
         reading = Timer(READ_EVERY_S if cluster.worker_count() == 1 else 0)

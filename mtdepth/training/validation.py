@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from mtdepth.core.card import ModelCard
-from mtdepth.data.frames import in_reference_units
+from mtdepth.data.reference import in_reference_units
 from mtdepth.images import resize_nearest
 from mtdepth.io.colors import color_disparity
 from mtdepth.io.parallel import batched
@@ -19,6 +19,7 @@ from mtdepth.metrics import Confusion, depth_metrics
 from mtdepth.training.preparation import TrainingData
 
 PICTURES = 4
+TARGETS: list[str] = ["hints", "labels"]
 DEPTH_METRICS = "abs_rel", "delta1"
 
 
@@ -66,11 +67,11 @@ class Validator:
 
     def _frames(self) -> Iterator[_Frame]:
         """The held-out frames; without any, a few training frames to draw."""
-        store, records = self._data.val_store, self._data.val_records
+        pool, records = self._data.val_pool, self._data.val_records
         if not records:
-            store, records = self._data.store, self._data.records[:PICTURES]
+            pool, records = self._data.pool, self._data.records[:PICTURES]
         for some in batched(records, self._card.recipe.batch_size):
-            batch = store.batch(some)
+            batch = pool.batch(some)
             if "left.hints" in batch:
                 batch["hints"] = batch["left.hints"].astype(np.float32)
             if "left.labels" in batch:
@@ -84,7 +85,7 @@ class Validator:
                 if "logits" in outputs:
                     labels = tf.argmax(outputs["logits"][i], -1).numpy().astype(np.uint8)
                     labels = resize_nearest(labels, *image.shape[:2])
-                targets = {n: x[i, ..., 0] for n, x in batch.items() if n in ("hints", "labels")}
+                targets = {n: np.asarray(batch[n][i, ..., 0]) for n in TARGETS if n in batch}
                 yield _Frame(image, disparity, labels, targets)
 
     def _picture(self, frame: _Frame) -> np.ndarray:

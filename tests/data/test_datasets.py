@@ -5,6 +5,7 @@ import pytest
 
 from mtdepth.data.batches import Batches
 from mtdepth.data.datasets import open_dataset
+from mtdepth.data.pool import Pool
 from mtdepth.data.targets.hints import stereo_hints
 from mtdepth.errors import UserError
 from mtdepth.images import read_depth, read_image, write_image
@@ -102,7 +103,7 @@ def test_past_its_cap_or_damaged_the_cache_gives_the_same_arrays(street, tmp_pat
 
 def test_a_batch_depends_only_on_seed_and_step_and_an_epoch_holds_each_sample_once(street):
     store = store_of(open_dataset(street), 32, 96, 0)
-    batches, again, other = (Batches(store, store.records, 4, seed) for seed in (0, 0, 1))
+    batches, again, other = (Batches(Pool([store]), store.records, 4, seed) for seed in (0, 0, 1))
     epochs = [
         [x.tobytes() for k in steps for x in batches.batch(k)["left"]]
         for steps in ((0, 1, 2), (3, 4, 5))

@@ -8,13 +8,15 @@ import tensorflow as tf
 
 import mtdepth
 from mtdepth.data.augment import augment
-from mtdepth.data.frames import in_reference_units, stereo_geometry
+from mtdepth.data.frames import geometry_of
+from mtdepth.data.reference import in_reference_units
 from mtdepth.data.targets.hints import stereo_hints
 from mtdepth.demo.street import Street
 from mtdepth.losses.objective import loss_terms
 from mtdepth.recipes import FAST, PAPER
 from mtdepth.training.cameras import cameras_of
 from mtdepth.training.preparation import prepare
+from mtdepth.training.sources import Opened, Source
 from tests.support import CAMERA, tiny
 
 
@@ -25,7 +27,7 @@ def test_any_rigs_losses_are_least_at_the_reference_cameras_true_disparity(basel
     (left, depth_m, _), right = street.render(own), street.render(own, baseline_m)[0]
     hints = stereo_hints(left, right, 96, 288, 0.3)[..., None]
     sample = {"left": left, "right": right, "left.hints": hints[0], "right.hints": hints[1]}
-    sample |= stereo_geometry(own) | {"draws": np.ones(7, np.float32)}
+    sample |= geometry_of(own) | {"draws": np.ones(7, np.float32)}
     batch = augment({name: tf.constant(x[None]) for name, x in sample.items()}, recipe)
     batch = in_reference_units(batch, CAMERA.baseline_m)
     truth = CAMERA.depth_m(np.where(depth_m > 0, depth_m, 1e3))[None, ..., None]
@@ -37,10 +39,10 @@ def test_any_rigs_losses_are_least_at_the_reference_cameras_true_disparity(basel
 
 def test_a_model_keeps_each_sizes_lens_and_one_baseline(kitti, caplog):
     dataset = mtdepth.open_dataset(kitti, kitti / "train.txt")
-    records = prepare(dataset, None, tiny("fast"), skip_bad=False).records
+    records = prepare(Opened(tiny("fast"), [Source(dataset, "stereo")], None), False).records
 
     def kept(recipe):
-        return [(c.size, c.fx, round(c.baseline_m, 4)) for c in cameras_of(records, recipe)]
+        return [(c.size, c.fx, round(c.baseline_m, 4)) for c in cameras_of(records, recipe, 0)]
 
     assert kept(FAST) == [((310, 94), 180, 0.5327), ((306, 92), 176, 0.5327)]
     assert kept(PAPER) == [((310, 94), 180, 0.5327), ((306, 92), 176, 0.5373)]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from mtdepth.demo.street import CLASSES
 from mtdepth.layers.forms import Form
 from mtdepth.models.heads import Head
 from mtdepth.models.network import build_network
@@ -21,7 +22,7 @@ CONTROLS = {"rate": 1e-3, "averaging_rate": 1.0, "cross_task_on": 1.0}
 
 def make_step(recipe, precision="float32", xla=False):
     form, network = Form.PLAIN if xla else Form.CPU_TRAINING, build_network(recipe, 5, precision)
-    return TrainStep(network, recipe, xla=xla, form=form, sky=4, reference_baseline_m=0.5)
+    return TrainStep(network, recipe, xla=xla, form=form, classes=CLASSES, reference_baseline_m=0.5)
 
 
 def losses(step, count=2):

@@ -9,18 +9,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtdepth.data.checks.survey import Survey, survey
+from mtdepth.data.checks.video import route_maps, video_lines
 from mtdepth.data.decoding import Decoded, camera_of, decode
 from mtdepth.data.labels import pixel_counts, refuse_lost_class
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.labels import Labels
+from mtdepth.data.targets.motion import has_enough_hints, motion_hints
+from mtdepth.data.tracing import trace
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import resize_nearest, to_network_size
+from mtdepth.io.colors import color_disparity
 from mtdepth.io.parallel import evenly, thread_map
+from mtdepth.motion.route import Lack
 
 DECODED_SAMPLES = 400
+MATCHED_FRAMES = 40  # of a video's decoded frames, which take longer
 SHEET_ROWS = 8
 THUMBNAIL_WIDTH = 416
 HIDDEN_COLOR = 255, 0, 255
+BRIGHTEST = 6  # hints that are so many times nearer than the frame's typical corner
 
 
 @dataclass(frozen=True)
@@ -31,13 +38,14 @@ class _Seen:
     hidden_share: float
     measured: bool
     thumbnails: list[np.ndarray]
+    hints: np.ndarray | None  # a video frame's inverse depth, thinned out
 
 
 @dataclass(frozen=True)
 class Report:
     dataset: Dataset  # with every fault that was found marked
     lines: list[str]
-    sheet: np.ndarray | None  # a row per sample: its views with row lines, and its labels
+    sheet: np.ndarray | None  # a row per sample: its views or its hints, and its labels
     seen: list[_Seen]
     recordings: list[list[Sample]]  # of a dataset of pairs
 
@@ -48,6 +56,11 @@ class Report:
         if dataset.classes:
             found = np.flatnonzero(sum(item.class_pixels for item in self.seen)).tolist()
             refuse_lost_class(dataset.classes, found, dataset.root)
+        hints = [item.hints for item in self.seen if item.hints is not None]
+        if hints and not any(has_enough_hints((values > 0).mean()) for values in hints):
+            raise UserError(
+                f"The frames of {dataset.root} {Lack.FEW_HINTS.value}. Check its calibration."
+            )
         measured = {item.sample.name: item.measured for item in self.seen}
         unmeasured = 0
         for samples in self.recordings:
@@ -71,13 +84,21 @@ class Report:
         return " ".join(sentences)
 
 
-def check(dataset: Dataset, everything: bool = False) -> Report:
-    """Run training's checks; those that need a decode on `DECODED_SAMPLES`, or on `everything`."""
+def check(dataset: Dataset, everything: bool = False, motion: bool = False) -> Report:
+    """Run training's checks; those that need a decode on `DECODED_SAMPLES`, or on `everything`.
+
+    With `motion`, the samples are a lone camera's frames.
+    """
     surveyed = survey(dataset) if dataset.views == 2 else None
+    traced, total = trace(dataset) if motion else None, len(dataset.samples)
+    dataset = traced.dataset if traced else dataset
     present = [sample for sample in dataset.samples if not sample.fault]
     chosen = evenly(present, len(present) if everything else DECODED_SAMPLES)
     pictured = {sample.name for sample in evenly(chosen, SHEET_ROWS)}
-    results = list(thread_map(lambda s: _look(dataset, s, s.name in pictured), chosen))
+    matched = pictured | {sample.name for sample in evenly(chosen, MATCHED_FRAMES - SHEET_ROWS)}
+    results = list(
+        thread_map(lambda s: _look(dataset, s, s.name in pictured, s.name in matched), chosen)
+    )
     seen = [result for result in results if isinstance(result, _Seen)]
     failed = {result.name: result for result in results if isinstance(result, Sample)}
     marked = (surveyed.dataset if surveyed else dataset).samples
@@ -85,13 +106,16 @@ def check(dataset: Dataset, everything: bool = False) -> Report:
 
     sizes = collections.Counter(item.size for item in seen).most_common(6)
     kind = "stereo pairs" if surveyed else "single images, for the semantic task only"
+    kind = "frames of video" if traced else kind
     lines = [
         f"Layout:     {dataset.layout.name}",
-        f"Samples:    {len(dataset.samples):,} {kind}; {len(chosen):,} decoded",
+        f"Samples:    {total:,} {kind}; {len(chosen):,} decoded",
         "Sizes:      " + ", ".join(f"{w}x{h} ({count:,})" for (w, h), count in sizes),
     ]
     if surveyed and seen:
         lines += _geometry(surveyed, seen[0])
+    if traced:
+        lines += video_lines(traced, [item.hints for item in seen if item.hints is not None])
     if dataset.pixel_range:
         lines.append(f"Pixels:     {dataset.pixel_range}")
     if hidden := [item.hidden_share for item in seen if item.hidden_share]:
@@ -101,20 +125,28 @@ def check(dataset: Dataset, everything: bool = False) -> Report:
         )
     lines += _classes(dataset, seen)
     rows = [np.hstack(item.thumbnails) for item in seen if item.thumbnails]
+    if traced and rows:
+        rows.append(route_maps(traced.recordings, rows[0].shape[1]))
     sheet = np.vstack(rows) if rows else None
     return Report(dataset, lines, sheet, seen, surveyed.recordings if surveyed else [])
 
 
-def _look(dataset: Dataset, sample: Sample, pictured: bool) -> _Seen | Sample:
+def _look(dataset: Dataset, sample: Sample, pictured: bool, matched: bool) -> _Seen | Sample:
     try:
         decoded = decode(dataset, sample)
         labels = Labels(dataset.classes).read(sample, decoded) if dataset.classes else []
+        hints = motion_hints(dataset, sample, decoded) if sample.moment and matched else None
     except UserError as error:
         return dataclasses.replace(sample, fault=str(error))
     counts = pixel_counts(labels[0]) if labels else np.zeros(256)
     hidden_share = 1 - float(decoded.masks[0].mean()) if decoded.masks else 0.0
     thumbnails = _thumbnails(decoded, labels, dataset) if pictured else []
-    return _Seen(sample, decoded.size, counts, hidden_share, decoded.measured, thumbnails)
+    if hints is not None and sample.moment:
+        if pictured:
+            small = resize_nearest(hints, *thumbnails[0].shape[:2])
+            thumbnails.insert(1, color_disparity(small, BRIGHTEST * sample.moment.inverse_depth))
+        hints = hints[::4, ::4].copy()
+    return _Seen(sample, decoded.size, counts, hidden_share, decoded.measured, thumbnails, hints)
 
 
 def _thumbnails(decoded: Decoded, labels: list[np.ndarray], dataset: Dataset) -> list[np.ndarray]:
@@ -123,8 +155,9 @@ def _thumbnails(decoded: Decoded, labels: list[np.ndarray], dataset: Dataset) ->
     thumbnails = [to_network_size(image, *size).copy() for image in decoded.images]
     for thumbnail, mask in zip(thumbnails, decoded.masks, strict=False):
         thumbnail[~resize_nearest(mask, *size)] = HIDDEN_COLOR
-    for thumbnail in thumbnails:
-        thumbnail[12::24] = 0, 255, 0
+    if len(thumbnails) == 2:
+        for thumbnail in thumbnails:
+            thumbnail[12::24] = 0, 255, 0
     if dataset.classes:
         thumbnails.append(dataset.classes.palette[resize_nearest(labels[0], *size)])
     return thumbnails

@@ -5,6 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from mtdepth.motion.tracks import follow
+
 TRACKING_WIDTH = 1000  # wider images are halved until they are no wider
 _CORNERS = 150
 _ROUND_TRIP_PX = 0.5  # how near to its corner a match must lead back
@@ -24,8 +26,8 @@ def track_points(left: np.ndarray, right: np.ndarray, disparity_px: float) -> np
         return np.empty((0, 4))
     corners = 2 * corners.reshape(-1, 2)
     shift = np.array([disparity_px / scale, 0], np.float32)
-    found, forward = _follow(first, second, corners, corners - shift)
-    returned, back = _follow(second, first, found, found + shift)
+    found, forward = follow(first, second, corners, corners - shift)
+    returned, back = follow(second, first, found, found + shift)
     sure = forward & back & (abs(returned - corners).max(axis=1) < _ROUND_TRIP_PX)
     if sure.mean() < _MIN_FOUND_SHARE:
         return np.empty((0, 4))
@@ -53,20 +55,3 @@ def _small_grey(view: np.ndarray) -> tuple[np.ndarray, int]:
     while grey.shape[1] > TRACKING_WIDTH:
         grey, scale = cv2.pyrDown(grey), 2 * scale
     return grey, scale
-
-
-def _follow(
-    source: np.ndarray, target: np.ndarray, points: np.ndarray, guesses: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Where `points` lie in `target`, and which of them were found."""
-    found, status, _ = cv2.calcOpticalFlowPyrLK(
-        source,
-        target,
-        points,
-        guesses,
-        winSize=(11, 11),
-        maxLevel=4,
-        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03),
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-    )
-    return found.reshape(-1, 2), status.ravel() == 1

@@ -1,0 +1,1 @@
+"""Depth from one moving camera, by classical geometry. Nothing here reads a file."""

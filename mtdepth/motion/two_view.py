@@ -1,0 +1,100 @@
+"""The geometry of one scene seen from two places.
+
+A *ray* is a pixel as (x, y, 1) on its camera's axes: right, down, forward. A *motion* is the 4x4
+matrix from the first view's axes to the second's. A point on a ray at inverse depth q is then seen
+along `rotation @ ray + q * translation`. Errors are in units of the focal length.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mtdepth.geometry.camera import Camera
+
+_REFINING_ROUNDS = 6
+
+
+class Triangulated(NamedTuple):
+    inverse_depth: np.ndarray
+    off_line: np.ndarray  # how far the match is from where any depth could put it
+    leverage: np.ndarray  # how far the match moves for each unit of inverse depth
+
+
+def rays_of(points_px: np.ndarray, camera: Camera) -> np.ndarray:
+    """[..., 2] pixels as [..., 3] rays."""
+    rays = np.ones((*points_px.shape[:-1], 3), points_px.dtype)
+    rays[..., 0] = (points_px[..., 0] - camera.cx) / camera.fx
+    rays[..., 1] = (points_px[..., 1] - camera.cy) / camera.fy
+    return rays
+
+
+def as_motion(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
+    motion = np.eye(4)
+    motion[:3, :3], motion[:3, 3] = rotation, translation.ravel()
+    return motion
+
+
+def best_rotation(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The rotation that brings the vectors `first`, [N, 3], nearest to `second`."""
+    left, _, right = np.linalg.svd(second.T @ first)
+    return left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+
+
+def parallax(first: np.ndarray, second: np.ndarray) -> float:
+    """The median angle between matching rays that no turn of the camera explains."""
+    first, second = (rays / np.linalg.norm(rays, axis=1, keepdims=True) for rays in (first, second))
+    weights = np.ones((len(first), 1))
+    for _ in range(3):
+        angles = np.linalg.norm(first @ best_rotation(first * weights, second).T - second, axis=1)
+        typical = float(np.median(angles))
+        weights = 1 / (1 + (angles[:, None] / (2 * typical + 1e-9)) ** 2)
+    return typical
+
+
+def find_motion(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray | None:
+    """The motion, one unit long, that most of the matching rays agree on."""
+    points = first[:, :2].copy(), second[:, :2].copy()
+    essential, agree = cv2.findEssentialMat(*points, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance)
+    if essential is None or essential.shape != (3, 3):
+        return None
+    _, rotation, translation, _, _ = cv2.recoverPose(
+        essential, *points, np.eye(3), distanceThresh=1e4, mask=agree
+    )
+    return _refined(as_motion(rotation, translation), first, second, tolerance / 2)
+
+
+def _refined(motion: np.ndarray, first: np.ndarray, second: np.ndarray, noise: float) -> np.ndarray:
+    """Gauss-Newton steps that put the matches nearer to their lines."""
+    rotation, direction = motion[:3, :3], motion[:3, 3]
+    for _ in range(_REFINING_ROUNDS):
+        turned = first @ rotation.T
+        lines = np.cross(direction, turned)
+        scale = 1 / (np.hypot(lines[:, 0], lines[:, 1]) + 1e-3)
+        errors = (lines * second).sum(1) * scale
+        sideways = np.linalg.svd(direction[None])[2][1:]
+        by_turn = np.cross(turned, np.cross(second, direction))
+        by_direction = np.cross(turned, second) @ sideways.T
+        slopes = np.hstack([by_turn, by_direction]) * scale[:, None]
+        weighted = slopes.T / (1 + (errors / noise) ** 2) ** 2
+        change = np.linalg.solve(weighted @ slopes + 1e-9 * np.eye(5), -weighted @ errors)
+        rotation = cv2.Rodrigues(change[:3])[0] @ rotation
+        direction = direction + change[3:] @ sideways
+        direction /= np.linalg.norm(direction)
+    return as_motion(rotation, direction)
+
+
+def triangulate(motion: np.ndarray, first: np.ndarray, second: np.ndarray) -> Triangulated:
+    """Each match's inverse depth in the first view. The rays are [..., 3]."""
+    motion = motion.astype(first.dtype)
+    turned, (across, down, ahead) = first @ motion[:3, :3].T, motion[:3, 3]
+    x, y, z = second[..., 0], second[..., 1], turned[..., 2]
+    line_x, line_y = across - x * ahead, down - y * ahead
+    shift_x, shift_y = x * z - turned[..., 0], y * z - turned[..., 1]
+    length = np.sqrt(line_x * line_x + line_y * line_y) + 1e-9
+    inverse_depth = (line_x * shift_x + line_y * shift_y) / (length * length)
+    nearness = 1 / np.maximum(z + inverse_depth * ahead, 0.1)
+    off_line = abs(line_x * shift_y - line_y * shift_x) / length * nearness
+    return Triangulated(inverse_depth, off_line, length * nearness)
