@@ -8,6 +8,7 @@ VERSION = re.findall(r'__version__ = "(.*)"', (HERE / "mtdepth/__init__.py").rea
 EXTRAS = {
     "onnx": ["onnx>=1.17", "onnxruntime>=1.20", "tf2onnx>=1.17"],
     "litert": ["ai-edge-litert>=2.0"],
+    "ros": ["rosbags>=0.11"],
     "notebooks": ["ipykernel", "nbclient", "nbformat"],
     "dev": [
         "hypothesis",

@@ -147,6 +147,17 @@ def atomic(path: Path) -> Iterator[Path]:
         raise
 
 
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """A hidden folder in `parent`, which is removed when the block ends."""
+    folder = _partial_name(parent / "scratch")
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        remove(folder)
+
+
 def _partial_name(path: Path) -> Path:
     return path.with_name(f"{PARTIAL}{uuid4().hex[:12]}{path.suffix}")
 

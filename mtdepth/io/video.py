@@ -21,7 +21,12 @@ if TYPE_CHECKING:
     from av.container import InputContainer
     from av.video.reformatter import VideoReformatter
 
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg")
+VIDEO_SUFFIXES = (
+    *(".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg"),
+    *(".3gp", ".asf", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".mjpeg", ".mjpg", ".mts"),
+    *(".mxf", ".ogv", ".ts", ".vob", ".wmv", ".y4m"),
+)
+_BARE_STREAMS = ("h264", "hevc", "mjpeg", "jpeg_pipe")  # FFmpeg's formats that have no container
 _UNKNOWN_RATE = 30.0  # frames a second
 _BT_601 = 6  # FFmpeg's number for the matrix between RGB and YUV that we write with
 
@@ -59,6 +64,7 @@ class Video:
             raise self._damaged("it holds no frames")
         self.start_s = min(times_s)  # of the first frame, on the file's own clock
         self.times_s = np.sort(times_s) - self.start_s  # of each frame, since the first
+        self.has_times = self._format not in _BARE_STREAMS  # otherwise they are a guess
         self.stated_frames = len(times_s)
         self.frames_per_s = _mean_rate(self.times_s, stated_rate)
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from mtdepth.errors import UserError
+from mtdepth.rigs import matlab
 from mtdepth.rigs.documents import Document, flatten
 
 NPZ_BYTES = 512 * 2**20  # it may also hold rectification maps, which are not read
@@ -19,8 +20,8 @@ MAT_BYTES = 64 * 2**20  # once unpacked; it is read whole
 _SMALL_ARRAY_BYTES = 4096
 _MAT_HEADER_BYTES, _MAT_COMPRESSED = 128, 15
 
-_SAVEZ = "np.savez('rig.npz', K1=K1, D1=D1, K2=K2, D2=D2, R=R, T=T)"
-_TO_STRUCT = "s = toStruct(stereoParams); save('rig.mat', 's', '-v7')"
+_SAVEZ = "np.savez('rig.npz', K1=K1, D1=D1, K2=K2, D2=D2, R=R, T=T), or K and D for one camera"
+_TO_STRUCT = "s = toStruct(stereoParams); save('rig.mat', 's', '-v7') % or of cameraParams"
 
 
 def read_binary(path: Path) -> Document | None:
@@ -88,12 +89,14 @@ def _read_mat(path: Path, start: bytes) -> Document:
     has_objects = "__function_workspace__" in content or any(
         isinstance(value, scipy.io.matlab.MatlabOpaque) for value in values
     )
-    if has_objects and sum(len(words) == 9 for _, words in entries) < 3:  # two lenses and R
+    document = Document(path, entries)
+    has_matrices = sum(len(words) == 9 for _, words in entries) >= 3  # two lenses and R
+    if has_objects and not (has_matrices or matlab.is_struct(document)):
         raise UserError(
             f"{path} holds a MATLAB object, which only MATLAB can open. Load it there, and run: "
             f"{_TO_STRUCT}"
         )
-    return Document(path, entries)
+    return document
 
 
 def _unpacked_bytes(data: bytes) -> int:

@@ -14,15 +14,17 @@ from mtdepth.rigs.rig import Lens, Rig, Size, one_camera, parallel_pose, rigid_p
 
 def read_middlebury(document: Document) -> Rig:
     """A rectified pair whose principal points lie `doffs` pixels apart."""
-    if "cam0" not in document or "cam1" not in document:
-        raise one_camera(document.path, "Give the whole file, with cam0 and cam1.")
-    left, right = (document.numbers(key, 9).reshape(3, 3) for key in ("cam0", "cam1"))
+    left = document.numbers("cam0", 9).reshape(3, 3)
+    size = np.array([document.number("width"), document.number("height")])
+    if "cam1" not in document:
+        refusal = one_camera(document.path, "Give the whole file, with cam0 and cam1.")
+        return Rig.lone(Lens(left), [size], refusal)
+    right = document.numbers("cam1", 9).reshape(3, 3)
     offset = right[0, 2] - left[0, 2]
     if abs(document.number("doffs", offset) - offset) > 0.5:
         raise UserError(
             f"{document.path}: doffs must be cam1's cx minus cam0's, {offset:g}. Correct it there."
         )
-    size = np.array([document.number("width"), document.number("height")])
     return Rig(Lens(left), Lens(right), parallel_pose(document.number("baseline")), "mm", (size,))
 
 
@@ -40,9 +42,11 @@ def read_kitti(path: Path, size: Size) -> Rig:
         pose = second @ np.linalg.inv(first)
         return Rig(left, right, pose, "m", (document.numbers(raw_size, 2),))
     keys = ["P2", "P3"] if "P2" in document else [f"P_rect_{name}" for name in names]
-    if (keys[0] in document) != (keys[1] in document):
-        raise one_camera(path, f"Give the whole file, with {keys[0]} and {keys[1]}.")
-    first, second = (document.numbers(key, 12).reshape(3, 4) for key in keys)
+    first = document.numbers(keys[0], 12).reshape(3, 4)
+    if keys[1] not in document:
+        refusal = one_camera(path, f"Give the whole file, with {keys[0]} and {keys[1]}.")
+        return Rig.lone(Lens(first[:, :3]), sizes, refusal)
+    second = document.numbers(keys[1], 12).reshape(3, 4)
     baseline_m = (first[0, 3] - second[0, 3]) / max(first[0, 0], 1)
     return Rig(Lens(first[:, :3]), Lens(second[:, :3]), parallel_pose(baseline_m), "m", sizes)
 

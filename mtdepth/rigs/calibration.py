@@ -1,4 +1,4 @@
-"""Any supported calibration as a checked rig in metres. The format is told by the content."""
+"""Any supported calibration as a checked rig or lone camera. The format is told by the content."""
 
 from __future__ import annotations
 
@@ -11,19 +11,34 @@ import numpy as np
 
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import BASELINE_RANGE_M, Camera, check_focal
-from mtdepth.io.files import read_text
-from mtdepth.rigs import arrays, benchmarks, kalibr, matlab, oak, opencv, orb_slam, zed
+from mtdepth.io.files import read_json, read_text
+from mtdepth.rigs import arrays, benchmarks, colmap, kalibr, matlab, oak, opencv, orb_slam, zed
 from mtdepth.rigs.documents import Document, parse_lines, parse_tree
-from mtdepth.rigs.rig import METRES_PER_UNIT, Lens, Rig, Size, parallel_pose, shrink_factor
+from mtdepth.rigs.rig import (
+    METRES_PER_UNIT,
+    Lens,
+    Rig,
+    Size,
+    one_camera,
+    parallel_pose,
+    shrink_factor,
+)
+
+LENS_MODEL_ADVICE = (
+    "Give --lens_model=fisheye if cv2.fisheye made it, or --lens_model=pinhole if they are "
+    "k1, k2, p1, p2."
+)
+
+Part = Path | Document  # a file, or a camera_info from a bag
 
 
-def describe(paths: Sequence[Path]) -> str:
+def describe(paths: Sequence[Part]) -> str:
     """The calibration's name in messages."""
-    return " + ".join(map(str, paths))
+    return " + ".join(str(part if isinstance(part, Path) else part.path) for part in paths)
 
 
 def read_rigs(
-    paths: Sequence[Path],
+    paths: Sequence[Part],
     size: Size,
     baseline_unit: str | None = None,
     lens_model: str | None = None,
@@ -31,9 +46,9 @@ def read_rigs(
     """The rig that took frames of `size`: twice, as pinhole and fisheye, if it can be either."""
     source = describe(paths)
     rig = _read(paths, size, source)
-    _check_last_rows(rig, source)
-    rig = _at_size(rig, size, source)
-    _check_matrices(rig, size, source)
+    if rig.why_not_stereo:
+        raise UserError(rig.why_not_stereo)
+    rig = _checked_at_size(rig, size, source)
     rig = _left_first(_in_metres(rig, baseline_unit, source), source)
     models = [lens_model or "pinhole"]
     if not lens_model and _is_ambiguous(rig.left) and _is_ambiguous(rig.right):
@@ -48,10 +63,32 @@ def read_rigs(
     ]
 
 
-def _read(paths: Sequence[Path], size: Size, source: str) -> Rig:
+def read_lone(
+    paths: Sequence[Part], size: Size, lens_model: str | None = None, undistorted: bool = False
+) -> Rig:
+    """The one camera that took frames of `size`: of a stereo rig, the left.
+
+    A calibration.json gives the lens in its "raw", unless the frames are `undistorted` already.
+    """
+    source = describe(paths)
+    rig = _read(paths, size, source, prefer_raw=not undistorted)
+    if not rig.why_not_stereo:
+        lens = rig.right if _second_is_left(rig) else rig.left
+        rig = Rig.lone(lens, rig.sizes, "It is the left camera alone.").remarked(rig.remark)
+        rig = rig.remarked(f"{source} describes a stereo rig. Its left camera is taken.")
+    rig = _checked_at_size(rig, size, source)
+    if not lens_model and _is_ambiguous(rig.left):
+        raise UserError(
+            f"{source} has 4 distortion coefficients and names no model. {LENS_MODEL_ADVICE}"
+        )
+    lens = _with_model(rig.left, lens_model or "pinhole", source)
+    return replace(rig, left=lens, right=lens)
+
+
+def _read(paths: Sequence[Part], size: Size, source: str, prefer_raw: bool = False) -> Rig:
     documents: list[Document] = []
     for path in paths:
-        content = _read_file(path, size)
+        content = _read_file(path, size, prefer_raw) if isinstance(path, Path) else [path]
         if not isinstance(content, Rig):
             documents += content
         elif len(paths) > 1:
@@ -62,11 +99,15 @@ def _read(paths: Sequence[Path], size: Size, source: str) -> Rig:
     return kalibr.read_sensors(sensors) if sensors else opencv.read(documents, source)
 
 
-def _read_file(path: Path, size: Size) -> Rig | list[Document]:
+def _read_file(path: Path, size: Size, prefer_raw: bool) -> Rig | list[Document]:
     """The rig, for a format that has it in one file. Otherwise, this file's part of it."""
     if document := arrays.read_binary(path):
-        return matlab.read(document) if matlab.structs(document) else [document]
+        return matlab.read(document) if matlab.is_struct(document) else [document]
+    if colmap.is_binary(path):
+        return colmap.read_binary(path)
     text = read_text(path)
+    if _has_line(text, colmap.CAMERA_LINE):
+        return colmap.read_lines(text, path)
     if _has_line(text, r"\[image\]"):
         return opencv.parse_ost(text, path)
     if _has_line(text, r"\[(LEFT|RIGHT)_CAM_"):
@@ -78,21 +119,46 @@ def _read_file(path: Path, size: Size) -> Rig | list[Document]:
     if '"cameraData"' in text:
         return oak.read(text, path, size)
     document = parse_tree(text, path)
-    if matlab.structs(document):
+    if matlab.is_struct(document):
         return matlab.read(document)
-    if "Camera1.fx" in document and ("File.version" in document or "Camera.type" in document):
+    if orb_slam.is_settings(document):
         return orb_slam.read(document)
     if "cam0.camera_model" in document or "cam1.T_cn_cnm1" in document:
         return kalibr.read_camchain(document)
     if "fx" in document and text.lstrip().startswith("{"):
-        camera = Camera.read(path)
-        lens = Lens(camera.matrix)
-        return Rig(lens, lens, parallel_pose(camera.baseline_m), "m", (np.array(camera.size),))
+        return _read_ours(path, prefer_raw)
     return [document]
+
+
+def _read_ours(path: Path, prefer_raw: bool) -> Rig:
+    values = read_json(path)
+    for key in values:
+        if re.fullmatch(r"(?i)k1|d|dist\w*", key) and re.search("[1-9]", str(values[key])):
+            raise UserError(
+                f'{path} has "{key}" beside fx, and a calibration.json describes frames without '
+                "distortion. Give the lens as camera_matrix and dist_coeffs instead."
+            )
+    camera = Camera.from_json(values, path, stereo="baseline_m" in values)
+    lens, size, remark = Lens(camera.matrix), camera.size, ""
+    if prefer_raw and (raw := camera.raw):
+        lens = Lens(np.reshape(raw.matrix, (3, 3)), np.array(raw.distortion), raw.model)
+        size = raw.size
+        remark = f'The frames are taken as raw, and undistorted by the "raw" lens in {path}.'
+    if camera.baseline_m:
+        return Rig(lens, lens, parallel_pose(camera.baseline_m), "m", (np.array(size),), remark)
+    refusal = one_camera(path, 'Add "baseline_m", or give one camera\'s frames as --video.')
+    return Rig.lone(lens, [np.array(size)], refusal).remarked(remark)
 
 
 def _has_line(text: str, start: str) -> bool:
     return bool(re.search(rf"(?im)^[ \t]*{start}", text))
+
+
+def _checked_at_size(rig: Rig, size: Size, source: str) -> Rig:
+    _check_last_rows(rig, source)
+    rig = _at_size(rig, size, source)
+    _check_matrices(rig, size, source)
+    return rig
 
 
 def _at_size(rig: Rig, size: Size, source: str) -> Rig:
@@ -182,11 +248,16 @@ def _left_first(rig: Rig, source: str) -> Rig:
             f"{source} has one camera above or behind the other (T = {x:.3g}, {y:.3g}, {z:.3g} m). "
             "Mount them side by side, or turn the frames by 90 degrees and calibrate on those."
         )
-    if x < 0:
+    if not _second_is_left(rig):
         return rig
     pose = np.linalg.inv(rig.pose)
     rig = replace(rig, left=rig.right, right=rig.left, pose=pose, listed_right_first=True)
     return rig.remarked(f"By its position, the second camera in {source} is the left one.")
+
+
+def _second_is_left(rig: Rig) -> bool:
+    x, y, z = rig.pose[:3, 3]
+    return bool(x >= max(abs(y), abs(z)) and x > 0)
 
 
 def _is_ambiguous(lens: Lens) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import cv2
@@ -11,7 +12,7 @@ import numpy as np
 
 from mtdepth.geometry.camera import Camera, RawCamera
 from mtdepth.images import remap
-from mtdepth.rigs.rig import Rig, Size, parallel_pose
+from mtdepth.rigs.rig import Lens, Rig, Size, parallel_pose
 
 FISHEYE_FIELD_DEGREES = 100  # along the longer side; a wider pinhole is mostly stretched edges
 _PROBE = 401  # cells on each side of the grid on which the common view is sought
@@ -19,14 +20,14 @@ _UNDISTORT_CRITERIA = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-6
 # OpenCV 4 has a name of its own for the form that takes criteria.
 _undistort_pinhole: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
 
-Views = tuple[np.ndarray, np.ndarray]  # left and right, uint8 RGB
+Views = tuple[np.ndarray, ...]  # left and right, or a lone camera's one; RGB
 
 
 @dataclass(frozen=True, eq=False)
 class Rectification:
     rig: Rig
     camera: Camera
-    maps: tuple[np.ndarray, ...]  # each view's `source_pixels`; none if frames stay as they are
+    raws: tuple[RawCamera, ...]  # each view's; none if frames stay as they are
 
     @classmethod
     def of(cls, rig: Rig, size: Size) -> Rectification | None:
@@ -46,14 +47,59 @@ class Rectification:
             camera = _common_view(raws, rig.baseline)
         if camera is None or not (1 < camera.cx < camera.width and 1 < camera.cy < camera.height):
             return None
-        maps = tuple(raw.source_pixels(camera) for raw in raws)
-        return cls(rig, replace(camera, raw=raws[0]), maps)
+        return cls(rig, replace(camera, raw=raws[0]), tuple(raws))
+
+    def into(self, camera: Camera) -> Rectification | None:
+        """The same frames as `camera`'s, which earlier ones have. None if that is another rig's.
+
+        Two recordings of one rig differ by the row offset that each has corrected.
+        """
+        if not (self.camera.raw and camera.raw) and _same_view(self.camera, camera):
+            return replace(self, camera=camera)
+        own, left = _as_recorded(self.camera), _as_recorded(camera)
+        if not (_same_lens(own, left) and _close([self.rig.baseline], [camera.baseline_m])):
+            return None
+        if not self.rig.baseline:
+            return Rectification(self.rig, camera, (left,))
+        rotation = np.reshape(left.rotation, (3, 3)) @ self.rig.pose[:3, :3].T
+        right = _raw_camera(self.rig.right, left.size, rotation)
+        return Rectification(self.rig, camera, (left, right))
+
+    @cached_property
+    def maps(self) -> list[np.ndarray]:
+        """Each view's `source_pixels`. Those just outside the frame repeat its edge."""
+        return [
+            raw.source_pixels(self.camera).clip(0, np.array(raw.size, np.float32) - 1)
+            for raw in self.raws
+        ]
 
     def __call__(self, views: Views) -> Views:
         if not self.maps:
             return views
-        left, right = (remap(view, pixels) for view, pixels in zip(views, self.maps, strict=True))
-        return left, right
+        return tuple(remap(view, pixels) for view, pixels in zip(views, self.maps, strict=True))
+
+
+def _as_recorded(camera: Camera) -> RawCamera:
+    return camera.raw or _raw_camera(Lens(camera.matrix), camera.size, np.eye(3))
+
+
+def _same_view(first: Camera, second: Camera) -> bool:
+    numbers = ([*camera.matrix.ravel(), camera.baseline_m] for camera in (first, second))
+    return first.size == second.size and _close(*numbers)
+
+
+def _same_lens(first: RawCamera, second: RawCamera) -> bool:
+    """The first row of a rotation is the baseline's direction, which no correction changes."""
+    numbers = (
+        [*raw.matrix, *raw.rotation[:3], *raw.distortion, *[0.0] * (14 - len(raw.distortion))]
+        for raw in (first, second)
+    )
+    return (first.size, first.model) == (second.size, second.model) and _close(*numbers)
+
+
+def _close(first: list[float], second: list[float]) -> bool:
+    """Whether they are equal but for the digits that a file was written with."""
+    return np.allclose(first, second, rtol=1e-4, atol=1e-5)
 
 
 def rectify_points(rig: Rig, size: Size, camera: Camera, points: np.ndarray) -> np.ndarray:
@@ -96,18 +142,19 @@ def _rotations(rig: Rig, size: Size) -> tuple[np.ndarray, ...]:
 
 
 def _raw_cameras(rig: Rig, size: Size) -> list[RawCamera]:
-    return [
-        RawCamera(
-            *size,
-            str(lens.model),
-            *(tuple(part.ravel().tolist()) for part in (lens.matrix, lens.distortion, rotation)),
-        )
-        for lens, rotation in zip((rig.left, rig.right), _rotations(rig, size), strict=True)
-    ]
+    if not rig.baseline:
+        return [_raw_camera(rig.left, size, np.eye(3))]
+    sides = zip((rig.left, rig.right), _rotations(rig, size), strict=True)
+    return [_raw_camera(lens, size, rotation) for lens, rotation in sides]
+
+
+def _raw_camera(lens: Lens, size: Size, rotation: np.ndarray) -> RawCamera:
+    parts = (tuple(part.ravel().tolist()) for part in (lens.matrix, lens.distortion, rotation))
+    return RawCamera(*size, str(lens.model), *parts)
 
 
 def _common_view(raws: list[RawCamera], baseline_m: float) -> Camera | None:
-    """The widest camera of the frames' size, every pixel of which both raw cameras see."""
+    """The widest camera of the frames' size, every pixel of which each raw camera sees."""
     size, (fx, *_), fy = np.array(raws[0].size), raws[0].matrix, raws[0].matrix[4]
     # Pixels become square, unless they are far from it, as in a squeezed side-by-side video.
     shape = size / (1, fy / fx if abs(fy / fx - 1) > 0.05 else 1)
@@ -117,7 +164,7 @@ def _common_view(raws: list[RawCamera], baseline_m: float) -> Camera | None:
     middle = _PROBE // 2
     focal = middle / reach
     probe = Camera(_PROBE, _PROBE, focal[0], focal[1], middle, middle, baseline_m)
-    seen = np.pad(_seen(raws[0], probe) & _seen(raws[1], probe), 1).astype(np.uint8)
+    seen = np.pad(np.all([_seen(raw, probe) for raw in raws], axis=0), 1).astype(np.uint8)
     # The probe's cells have the frames' shape, so the view is the largest square of them.
     clearance = cv2.distanceTransform(seen, cv2.DIST_C, 3)[1:-1, 1:-1]
     radius = float(clearance.max()) - 1.5  # half a cell inside the last cell that is seen

@@ -22,7 +22,9 @@ from mtdepth.rigs.rig import (
 def read_camchain(document: Document) -> Rig:
     """cam0 and cam1 of the chain."""
     if "cam1.intrinsics" not in document:
-        raise one_camera(document.path, "Calibrate both cameras in one run of Kalibr.")
+        refusal = one_camera(document.path, "Calibrate both cameras in one run of Kalibr.")
+        lens = _lens(document, "cam0.", "distortion_coeffs")
+        return Rig.lone(lens, [document.numbers("cam0.resolution", 2)], refusal)
     cameras = "cam0.", "cam1."
     left, right = (_lens(document, camera, "distortion_coeffs") for camera in cameras)
     if "cam1.T_cn_cnm1" not in document and "cam1.T_cam_imu" in document:
@@ -36,14 +38,14 @@ def read_camchain(document: Document) -> Rig:
 
 def read_sensors(documents: Sequence[Document]) -> Rig:
     """Two sensor.yaml files, each with its camera's pose in the body's frame."""
+    documents = documents[:2]
+    lenses = [_lens(document, "", "distortion_coefficients") for document in documents]
+    sizes = tuple(document.numbers("resolution", 2) for document in documents)
     if len(documents) < 2:
         fix = "Give both: --calibration=cam0/sensor.yaml,cam1/sensor.yaml."
-        raise one_camera(documents[0].path, fix)
-    documents = documents[:2]
-    left, right = (_lens(document, "", "distortion_coefficients") for document in documents)
+        return Rig.lone(lenses[0], sizes, one_camera(documents[0].path, fix))
     first, second = (read_pose(document, "T_BS") for document in documents)
-    sizes = tuple(document.numbers("resolution", 2) for document in documents)
-    return Rig(left, right, np.linalg.inv(second) @ first, "m", sizes)
+    return Rig(lenses[0], lenses[1], np.linalg.inv(second) @ first, "m", sizes)
 
 
 def _lens(document: Document, camera: str, coefficients: str) -> Lens:

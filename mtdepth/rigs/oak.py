@@ -26,7 +26,7 @@ _CENTIMETRES = 1
 
 
 def read(text: str, path: Path, size: Size) -> Rig:
-    """The two cameras that the device itself uses for stereo."""
+    """The two cameras that the device itself uses for stereo, or its only one."""
     values = parse_json(text, path)
     try:
         values["cameraData"] = {int(socket): camera for socket, camera in values["cameraData"]}
@@ -38,7 +38,12 @@ def read(text: str, path: Path, size: Size) -> Rig:
     document = Document(path, flatten(values))
     sockets = [_socket(document, side) for side in _DEFAULT_SOCKETS]
     if any(f"cameraData.{socket}.intrinsicMatrix" not in document for socket in sockets):
-        raise one_camera(path, f"Give the whole file, with sockets {sockets[0]} and {sockets[1]}.")
+        fix = f"Give the whole file, with sockets {sockets[0]} and {sockets[1]}."
+        if len(values["cameraData"]) != 1:
+            raise UserError(f"{path} lacks a camera of its stereo pair. {fix}")
+        (only,) = values["cameraData"]
+        lens, lens_size = _camera(document, only, size)
+        return Rig.lone(lens, [lens_size], one_camera(path, fix))
     (left, left_size), (right, right_size) = (_camera(document, each, size) for each in sockets)
     return Rig(left, right, _pose(document, *sockets), "cm", (left_size, right_size))
 

@@ -30,7 +30,7 @@ _SPELLINGS = {  # of names without case or punctuation
     "projection": f"p|(proj|projection){_MATRIX}?",
     "rotation": f"(rot|rotation)({_MATRIX}|vector|ofcamera2)?",
     "translation": f"t|(trans|translation)({_MATRIX}|vector|ofcamera2)?",
-    "size": "(image|img|frame)?(size|resolution)",
+    "size": "(image|img|frame)?(size|resolution)|cameraresolution",
     "width": "(image|img|frame|camera)?(size)?width",
     "height": "(image|img|frame|camera)?(size)?height",
     "model": "(distortion|lens)model",
@@ -70,24 +70,31 @@ def read(documents: Sequence[Document], source: str) -> Rig:
             "camera_matrix) and is in no other known format. See docs/calibration-files.md for "
             "those that can be read."
         )
-    if len(matrices or projections) < 2:
-        raise one_camera(source, "Give both cameras' files: --calibration=LEFT,RIGHT.")
     remark = ""
     if matrices:
-        left, right = _lenses(found, source)
-        pose = _pose(found, source)
+        lenses = _lenses(found, source)
     else:
-        left, right = (Lens(value.numbers(12).reshape(3, 4)[:, :3]) for value in projections)
-        pose = _projected_pose(projections)
+        lenses = [Lens(value.numbers(12).reshape(3, 4)[:, :3]) for value in projections]
         remark = (
             f"{source} has projections but no camera matrices, so the frames are taken as "
             "already rectified. If they are raw, add the intrinsics file to --calibration."
         )
     widths, heights = ([value.numbers(1) for value in found[key]] for key in ("width", "height"))
-    sizes = [_width_first(value.numbers(2), left) for value in found["size"]]
+    sizes = [_width_first(value.numbers(2), lenses[0]) for value in found["size"]]
     sizes += map(np.concatenate, zip(widths, heights, strict=False))
+    if len(lenses) == 1:
+        refusal = one_camera(source, "Give both cameras' files: --calibration=LEFT,RIGHT.")
+        return Rig.lone(lenses[0], sizes, refusal).remarked(remark)
+    pose = _pose(found) if matrices else _projected_pose(projections)
+    if pose is None:
+        refusal = (
+            f"{source} has no pose between the cameras: neither R and T, nor R1, R2, P1 and P2. "
+            "Add the extrinsics file: --calibration=INTRINSICS,EXTRINSICS."
+        )
+        remark = f"{source} describes two cameras. The first is taken, as the left one."
+        return Rig.lone(lenses[0], sizes, refusal).remarked(remark)
     unit = "m" if projections and all(map(_is_ros, projections)) else None
-    return Rig(left, right, pose, unit, tuple(sizes), remark)
+    return Rig(lenses[0], lenses[1], pose, unit, tuple(sizes), remark)
 
 
 def _width_first(size: np.ndarray, lens: Lens) -> np.ndarray:
@@ -137,10 +144,10 @@ def _single(values: list[_Value]) -> _Value:
 
 def _lenses(found: dict[str, list[_Value]], source: str) -> list[Lens]:
     distortions = _sides(found["distortion"])
-    if len(distortions) < 2:
+    if len(distortions) < len(_sides(found["matrix"])):
         raise UserError(
-            f"{source} lacks a camera's distortion coefficients. Add them as D1 and D2, with five "
-            "zeros for a lens that has none."
+            f"{source} lacks a camera's distortion coefficients. Add them as D, or for a pair as "
+            "D1 and D2, with five zeros for a lens that has none."
         )
     models = [lens_model(value.document, value.key) for value in _sides(found["model"])]
     # Stereolabs names a fisheye's coefficients D_LEFT_FE and D_RIGHT_FE.
@@ -167,7 +174,7 @@ def _is_ros(projection: _Value) -> bool:
     return named and not side and f"{key}.dt" not in document
 
 
-def _pose(found: dict[str, list[_Value]], source: str) -> np.ndarray:
+def _pose(found: dict[str, list[_Value]]) -> np.ndarray | None:
     rotations, translations = (
         [value for value in found[role] if not value.side] for role in ("rotation", "translation")
     )
@@ -176,10 +183,7 @@ def _pose(found: dict[str, list[_Value]], source: str) -> np.ndarray:
         return rigid_pose(rotation.numbers(3, 9), _single(translations).numbers(3), rotation)
     rectifications, projections = _sides(found["rectification"]), _sides(found["projection"])
     if len(rectifications) < 2 or len(projections) < 2:
-        raise UserError(
-            f"{source} has no pose between the cameras: neither R and T, nor R1, R2, P1 and P2. "
-            "Add the extrinsics file: --calibration=INTRINSICS,EXTRINSICS."
-        )
+        return None
     left, right = (rigid_pose(value.numbers(9), np.zeros(3), value) for value in rectifications)
     return right.T @ _projected_pose(projections) @ left
 

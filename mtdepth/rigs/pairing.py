@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mtdepth.data.odometry import TIMESTAMP, named_time
 from mtdepth.errors import UserError, first_few
-from mtdepth.images import find_files
+from mtdepth.images import IMAGE_SUFFIXES, find_files
 from mtdepth.io import limits
 from mtdepth.io.files import read_text
 
@@ -28,8 +29,6 @@ _MARKERS = (
     (_NUMBERED.format(0), _NUMBERED.format(1)),
     (_NUMBERED.format(1), _NUMBERED.format(2)),
 )
-# Unix time in milli-, micro- or nanoseconds, or any seconds with a decimal point.
-_TIME = re.compile(r"(?<!\d)(?:(1\d{9})_?((?:\d{3}){1,3})|(\d+)\.(\d+))(?!\d)")
 _MAX_NUMBERS = 4  # of those in a name, the last few are tried as its frame number
 
 Named = dict[Path, str]  # images, and their names without suffix or side marker
@@ -41,19 +40,22 @@ class Match(NamedTuple):
     right: Path
 
 
-def list_images(folder: Path) -> Named:
-    """The images under `folder`, each named by its path there."""
+def list_images(folder: Path, suffixes: tuple[str, ...] = IMAGE_SUFFIXES) -> Named:
+    """The images under `folder`, or its videos, each named by its path there."""
     # EuRoC and KITTI keep a camera's frames in data/, beside other things.
     root = folder / "data" if (folder / "data").is_dir() else folder
-    paths = find_files(root)
+    paths = find_files(root, suffixes)
     if not paths:
         raise UserError(f"{root} holds no images. Give a folder of frames, an image or a video.")
     return {path: "_".join(path.relative_to(root).with_suffix("").parts) for path in paths}
 
 
-def pair_folders(left: Path, right: Path, max_gap_ms: float) -> list[Match]:
+def pair_folders(
+    left: Path, right: Path, max_gap_ms: float, suffixes: tuple[str, ...] = IMAGE_SUFFIXES
+) -> list[Match]:
     """The pairs in two folders, or in one that is given twice, by the rule that finds most."""
-    lefts, rights = list_images(left), list_images(right)
+    lefts, rights = list_images(left, suffixes), list_images(right, suffixes)
+    noun = "image" if suffixes == IMAGE_SUFFIXES else "video"
     shared = left.samefile(right)
     tables = [folder / "data.csv" for folder in (left, right)]
     if not shared and all(table.is_file() for table in tables):
@@ -68,7 +70,7 @@ def pair_folders(left: Path, right: Path, max_gap_ms: float) -> list[Match]:
     if not matches:
         names = (first_few([path.name for path in side], 2) for side in (lefts, rights))
         raise UserError(
-            f"No image in {left} ({next(names)}) pairs with one in {right} ({next(names)}). Give "
+            f"No {noun} in {left} ({next(names)}) pairs with one in {right} ({next(names)}). Give "
             "both views one frame number, or one name apart from a side marker such as left and "
             f"right, or timestamps within --max_gap_ms={max_gap_ms:g}."
         )
@@ -76,9 +78,17 @@ def pair_folders(left: Path, right: Path, max_gap_ms: float) -> list[Match]:
     unpaired = [path for path in (lefts if shared else lefts | rights) if path not in paired]
     if unpaired:
         log.warning(
-            "Left unpaired: %s of the images (%s).", f"{len(unpaired):,}", first_few(unpaired)
+            "Left unpaired: %s of the %ss (%s).", f"{len(unpaired):,}", noun, first_few(unpaired)
         )
     return matches
+
+
+def without_sides(left: str, right: str) -> str:
+    """What two names are without their side markers. The left one, if they differ otherwise."""
+    for first, second in _splits({Path("l"): left}, {Path("r"): right}, shared=False):
+        for match in _by_name(first, second):
+            return match.name
+    return left
 
 
 def _pairings(
@@ -99,7 +109,7 @@ def _frame_numbers(images: Named) -> list[Named]:
     A number that never changes, as in cam4_0001, is a camera's. A timestamp is no frame number.
     """
     numbers = {
-        path: [digits.lstrip("0") or "0" for digits in re.findall(r"\d+", _TIME.sub("", name))]
+        path: [digits.lstrip("0") or "0" for digits in re.findall(r"\d+", TIMESTAMP.sub("", name))]
         for path, name in images.items()
     }
     usual_count = statistics.mode([len(found) for found in numbers.values()] or [0])
@@ -184,12 +194,8 @@ def _nearest(times: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def _named_times(images: Named) -> dict[Path, float]:
     """Seconds, for the images that have one timestamp in their name."""
-    stamps = {path: _TIME.findall(path.stem) for path in images}
-    return {
-        path: float(".".join(filter(None, found[0])))
-        for path, found in stamps.items()
-        if len(found) == 1
-    }
+    times_s = {path: named_time(path.stem) for path in images}
+    return {path: time_s for path, time_s in times_s.items() if time_s is not None}
 
 
 def _listed_times(table: Path, images: Named) -> dict[Path, float]:

@@ -1,221 +1,187 @@
-"""A rig's raw frames, from folders, images or videos, as one stream of named pairs."""
+"""One recording's raw frames, of one camera or two, as a stream of named shots."""
 
 from __future__ import annotations
 
-import functools
 import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mtdepth.data.levels import settle_range
+from mtdepth.data.odometry import Speeds
 from mtdepth.errors import UserError
-from mtdepth.images import read_image
+from mtdepth.images import to_8_bits
 from mtdepth.io.pixel_range import PixelRange
-from mtdepth.io.video import VIDEO_SUFFIXES, Frame, Video
+from mtdepth.rigs.documents import Document
 from mtdepth.rigs.geometry import Views
-from mtdepth.rigs.pairing import list_images, pair_folders, simultaneous
+from mtdepth.rigs.pairing import simultaneous
 
 log = logging.getLogger(__name__)
 
 SAMPLES = 6
-_VIDEO_SAMPLE_STEP = 30  # a video is decoded from its start, so its samples lie close together
-_CLOCK_NOISE_S = 1e-4
+_STREAM_SAMPLE_STEP = 30  # a stream is read from its start, so its samples lie close together
 _BLANK_DEVIATION = 3  # grey levels
 
 
 @dataclass(frozen=True)
-class Pair:
+class Shot:
+    """The views of one moment."""
+
     name: str  # unique in its recording
     source: str  # for messages
     load: Callable[[], Views]  # safe on any thread
 
 
 class Loaded(NamedTuple):
-    pair: Pair
+    shot: Shot
     views: Views
+
+
+class Timeline(NamedTuple):
+    """All of a lone camera's frames in time order, to match a log of speeds or poses with."""
+
+    names: list[str]  # of the shots
+    given_names: list[str]  # in the source, by which a log knows them
+    times_s: np.ndarray | None
 
 
 @dataclass(frozen=True)
 class Recording:
-    source: str
+    path: Path  # which it is named after. It need not exist
+    source: str  # for messages
     count: int
-    pairs: Callable[[], Iterator[Pair]]
-    is_video: bool = False
-    pixel_range: PixelRange | None = None  # in which its 16-bit images are read
+    shots: Callable[[int], Iterator[Shot]]  # every nth of them
+    timeline: Timeline | None = None  # None for a stereo recording
+    is_stream: bool = False
+    find_range: Callable[[], PixelRange | None] = lambda: None  # of its 16-bit images
+    calibration: Sequence[Document] = ()  # a bag's own
+    speeds: Speeds | None = None  # likewise
 
-    def samples(self) -> list[Loaded]:
-        """A few pairs from different moments, none of them blank."""
+    @property
+    def is_stereo(self) -> bool:
+        return self.timeline is None
+
+    def samples(self, count: int | None = None) -> list[Loaded]:
+        """A few shots from different moments, none of them blank."""
         step = max(1, self.count // SAMPLES)
-        step = min(step, _VIDEO_SAMPLE_STEP) if self.is_video else step
+        step = min(step, _STREAM_SAMPLE_STEP) if self.is_stream else step
         samples: list[Loaded] = []
-        for pair in itertools.islice(self.pairs(), 0, None, step):
-            views = pair.load()
-            check_size(pair, views, samples[0].views[0] if samples else views[0])
-            if views[0][::4, ::4, 1].std() > _BLANK_DEVIATION:
-                samples.append(Loaded(pair, views))
-            if len(samples) == SAMPLES:
+        for shot in self.shots(step):
+            views = shot.load()
+            check_size(shot, views, (samples[0].views if samples else views)[0].shape)
+            if not is_blank(views[0]):
+                samples.append(Loaded(shot, views))
+            if len(samples) == (count or SAMPLES):
                 break
         if not samples:
             raise UserError(f"The frames of {self.source} are blank. Record a scene with texture.")
         return samples
 
     def swapped(self) -> Recording:
-        def swap(pair: Pair) -> Pair:
-            return replace(pair, load=lambda: pair.load()[::-1])
+        return self.changed(lambda shot, views: views[::-1])
 
-        return replace(self, pairs=lambda: map(swap, self.pairs()))
+    def in_8_bits(self, pixel_range: PixelRange | None) -> Recording:
+        def convert(shot: Shot, views: Views) -> Views:
+            return tuple(to_8_bits(view, pixel_range, shot.source) for view in views)
+
+        return self.changed(convert)
+
+    def changed(self, change: Callable[[Shot, Views], Views]) -> Recording:
+        """The recording with `change` applied to each shot's views as they are loaded."""
+
+        def changed_shot(shot: Shot) -> Shot:
+            return replace(shot, load=lambda: change(shot, shot.load()))
+
+        return replace(self, shots=lambda every: map(changed_shot, self.shots(every)))
 
 
-def check_size(pair: Pair, views: Views, reference: np.ndarray) -> None:
+def is_blank(image: np.ndarray) -> bool:
+    return bool(image[::4, ::4, 1].std() <= _BLANK_DEVIATION)
+
+
+def check_size(shot: Shot, views: Views, shape: tuple[int, ...]) -> None:
     for view in views:
-        if view.shape != reference.shape:
+        if view.shape != shape:
             raise UserError(
-                f"{pair.source}: one view is {view.shape[1]}x{view.shape[0]}, where others are "
-                f"{reference.shape[1]}x{reference.shape[0]}. Give frames of one size."
+                f"{shot.source}: one view is {view.shape[1]}x{view.shape[0]}, where others are "
+                f"{shape[1]}x{shape[0]}. Give frames of one size."
             )
 
 
-def open_two(
-    left: Path, right: Path, max_gap_ms: float, pixel_range: PixelRange | None = None
+Fetch = Callable[[], np.ndarray]  # decodes a frame. Call it before the next one is read
+
+
+class Stream(NamedTuple):
+    """One camera's frames in a video or a bag, which can only be read in order."""
+
+    times_s: np.ndarray  # rising
+    frames: Callable[[], Iterator[tuple[int, Fetch]]]  # each with its place in `times_s`
+
+
+def of_stream(path: Path, source: str, stream: Stream, has_times: bool = True) -> Recording:
+    """Frames are named by their number."""
+    count = len(stream.times_s)
+    names = [_frame_name(number, count) for number in range(count)]
+
+    def shots(every: int) -> Iterator[Shot]:
+        for number, fetch in itertools.islice(stream.frames(), 0, None, every):
+            if number < count:
+                yield _fetched(names[number], f"{source}, frame {number}", fetch)
+
+    timeline = Timeline(names, names, stream.times_s if has_times else None)
+    return Recording(path, source, count, shots, timeline, is_stream=True)
+
+
+def of_two_streams(
+    path: Path, source: str, left: Stream, right: Stream, max_gap_ms: float
 ) -> Recording:
-    """Two folders, two videos or two images; or one folder twice, with side markers in it."""
-    source, kind = f"{left} and {right}", _kind(left)
-    if kind != _kind(right):
-        raise UserError(f"{source} must be two folders, two videos or two images. Check the paths.")
-    if kind != "folder" and left.samefile(right):
-        raise UserError(f"--left and --right are both {left}. For both views, use --side_by_side.")
-    if kind == "video":
-        return _two_videos(Video(left), Video(right), source, max_gap_ms)
-    matches = (
-        pair_folders(left, right, max_gap_ms) if kind == "folder" else [(left.stem, left, right)]
-    )
-    pixel_range = pixel_range or settle_range([path for _, *paths in matches for path in paths])
-    pairs = [
-        Pair(
-            name, f"{first} and {second}", functools.partial(_read_two, first, second, pixel_range)
-        )
-        for name, first, second in matches
-    ]
-    return _of_files(source, pairs, pixel_range)
-
-
-def open_side_by_side(path: Path, pixel_range: PixelRange | None = None) -> Recording:
-    """A video, a folder or an image, with the left view in the left half of each frame."""
-    kind = _kind(path)
-    if kind == "video":
-        video = Video(path)
-        return _of_video(
-            str(path),
-            video.stated_frames,
-            lambda: enumerate(_halves(frame, path) for frame in video),
-        )
-    images = list_images(path) if kind == "folder" else {path: path.stem}
-    pixel_range = pixel_range or settle_range(list(images))
-    pairs = [
-        Pair(name, str(image), functools.partial(_read_halves, image, pixel_range))
-        for image, name in images.items()
-    ]
-    return _of_files(str(path), pairs, pixel_range)
-
-
-def _kind(path: Path) -> str:
-    if not path.exists():
-        raise UserError(f"{path} does not exist. Check the path.")
-    return (
-        "folder" if path.is_dir() else "video" if path.suffix.lower() in VIDEO_SUFFIXES else "image"
-    )
-
-
-def _of_files(source: str, pairs: list[Pair], pixel_range: PixelRange | None) -> Recording:
-    names = {pair.name.lower() for pair in pairs}
-    if len(names) < len(pairs) or "" in names:
-        pairs = [
-            replace(pair, name=f"{i:06d}_{pair.name}".rstrip("_")) for i, pair in enumerate(pairs)
-        ]
-    return Recording(source, len(pairs), lambda: iter(pairs), pixel_range=pixel_range)
-
-
-def _of_video(
-    source: str, count: int, frames: Callable[[], Iterator[tuple[int, Views]]]
-) -> Recording:
-    """`frames` gives each pair with its number."""
-
-    def pair(index: int, views: Views) -> Pair:
-        return Pair(f"{index:06d}", f"{source}, frame {index}", lambda: views)
-
-    return Recording(source, count, lambda: itertools.starmap(pair, frames()), True)
-
-
-def _two_videos(left: Video, right: Video, source: str, max_gap_ms: float) -> Recording:
-    """Frames are paired by time, and named by their number in the left video."""
-    delay_s = _delay_s(left, right)
-    partners = dict(simultaneous(left.times_s, right.times_s + delay_s, max_gap_ms))
+    """Frames are paired by time, and named by their number in the left stream."""
+    counts = len(left.times_s), len(right.times_s)
+    partners = dict(simultaneous(left.times_s, right.times_s, max_gap_ms))
     if not partners:
         raise UserError(
             f"No frames of {source} are within --max_gap_ms={max_gap_ms:g} of each other: the "
-            f"second starts {1000 * delay_s:.0f} ms after the first. Record with cameras that "
-            "are triggered together."
+            f"second starts {1000 * (right.times_s[0] - left.times_s[0]):.0f} ms after the first. "
+            "Record with cameras that are triggered together."
         )
-    if unpaired := left.stated_frames + right.stated_frames - 2 * len(partners):
+    if unpaired := sum(counts) - 2 * len(partners):
         log.warning(
             "Left unpaired: %s of the frames of %s (%d and %d frames), for which the other "
-            "video has none at that time.",
-            *(f"{unpaired:,}", source, left.stated_frames, right.stated_frames),
+            "camera has none at that time.",
+            *(f"{unpaired:,}", source, *counts),
         )
 
-    def frames() -> Iterator[tuple[int, Views]]:
-        rights = _numbered(right)
-        right_number, right_frame = next(rights)
-        for number, frame in _numbered(left):
-            if number not in partners:
-                continue
-            while right_number < partners[number]:
-                following = next(rights, None)
-                if following is None:
-                    return
-                right_number, right_frame = following
-            if right_number == partners[number]:
-                yield number, (frame.pixels(), right_frame.pixels())
+    def shots(every: int) -> Iterator[Shot]:
+        for number, *fetches in itertools.islice(_paired(left, right, partners), 0, None, every):
+            yield _fetched(_frame_name(number, counts[0]), f"{source}, frame {number}", *fetches)
 
-    return _of_video(source, len(partners), frames)
+    return Recording(path, source, len(partners), shots, is_stream=True)
 
 
-def _delay_s(left: Video, right: Video) -> float:
-    """How much later the right video starts. Zero unless the two files share a clock."""
-    delay_s = right.start_s - left.start_s
-    overlap = -right.times_s[-1] <= delay_s <= left.times_s[-1]
-    # Containers differ in the time that they give a first frame.
-    same_container = left.path.suffix.lower() == right.path.suffix.lower()
-    return delay_s if overlap and same_container else 0.0
+def _paired(
+    left: Stream, right: Stream, partners: dict[int, int]
+) -> Iterator[tuple[int, Fetch, Fetch]]:
+    rights = right.frames()
+    right_number, right_frame = next(rights)
+    for number, frame in left.frames():
+        if number not in partners:
+            continue
+        while right_number < partners[number]:
+            following = next(rights, None)
+            if following is None:
+                return
+            right_number, right_frame = following
+        if right_number == partners[number]:
+            yield number, frame, right_frame
 
 
-def _numbered(video: Video) -> Iterator[tuple[int, Frame]]:
-    """Each frame with its place in `times_s`, which also holds any that cannot be decoded."""
-    number = -1
-    for frame in video.frames():
-        place = np.searchsorted(video.times_s, frame.time_s - _CLOCK_NOISE_S)
-        number = max(number + 1, int(place))
-        yield number, frame
+def _fetched(name: str, source: str, *fetches: Fetch) -> Shot:
+    views = tuple(fetch() for fetch in fetches)
+    return Shot(name, source, lambda: views)
 
 
-def _read_two(left: Path, right: Path, pixel_range: PixelRange | None) -> Views:
-    return read_image(left, pixel_range), read_image(right, pixel_range)
-
-
-def _read_halves(path: Path, pixel_range: PixelRange | None) -> Views:
-    return _halves(read_image(path, pixel_range), path)
-
-
-def _halves(frame: np.ndarray, path: Path) -> Views:
-    half, odd = divmod(frame.shape[1], 2)
-    if odd:
-        raise UserError(
-            f"{path} is {frame.shape[1]} pixels wide, which is not two equal views. Give the "
-            "frames at the size that the camera recorded."
-        )
-    return frame[:, :half], frame[:, half:]
+def _frame_name(number: int, count: int) -> str:
+    return str(number).zfill(max(6, len(str(count - 1))))

@@ -1,50 +1,53 @@
-"""From a rig's raw frames and its calibration to a stereo folder."""
+"""From raw frames and their calibration to a stereo folder or a video folder."""
 
 from __future__ import annotations
 
-import contextlib
-import itertools
-import logging
+import math
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
-
-import numpy as np
-from tqdm import tqdm
 
 from mtdepth.data.checks.alignment import Alignment
+from mtdepth.data.odometry import check_camera_height, read_camera_height
 from mtdepth.errors import UserError
-from mtdepth.gate.outputs import Inputs, check_new
 from mtdepth.geometry.camera import Camera
-from mtdepth.images import shrink_to_width, write_image
-from mtdepth.io.files import StrPath, atomic, read_json, write_json
-from mtdepth.io.parallel import thread_map
+from mtdepth.images import write_image
+from mtdepth.io.files import StrPath, read_json, write_json
 from mtdepth.io.pixel_range import PixelRange
-from mtdepth.rigs import verify, watch
-from mtdepth.rigs.calibration import describe, read_rigs
-from mtdepth.rigs.geometry import Rectification, Views
-from mtdepth.rigs.recording import Loaded, Recording, check_size, open_side_by_side, open_two
+from mtdepth.rigs import logs, naming, sources, writing
+from mtdepth.rigs.bags.recordings import open_bags
+from mtdepth.rigs.destination import APART, CALIBRATION, Destination
+from mtdepth.rigs.planning import plan_all
+from mtdepth.rigs.recording import Recording
+from mtdepth.rigs.repeats import RepeatWatch
 from mtdepth.rigs.rig import LENS_MODELS, METRES_PER_UNIT
 
-log = logging.getLogger(__name__)
+Paths = StrPath | Sequence[StrPath] | None
 
 
 @dataclass(frozen=True)
 class Rectified:
     camera: Camera
-    pairs: int  # written
-    alignment: Alignment  # of the sample pairs, after rectification
+    pairs: int  # written; for one camera, its frames
+    alignment: Alignment | None  # of the first recording's sample pairs. None for one camera
+    recordings: dict[str, int]  # the name of each, and how many were written of it
 
 
 def rectify(
-    calibration: StrPath | Sequence[StrPath],
-    out: StrPath,
+    calibration: Paths = None,
+    out: StrPath | None = None,
     *,
-    left: StrPath | None = None,
-    right: StrPath | None = None,
-    side_by_side: StrPath | None = None,
+    left: Paths = None,
+    right: Paths = None,
+    side_by_side: Paths = None,
+    video: Paths = None,
+    bag: Paths = None,
+    topics: str | Sequence[str] | None = None,
+    add: bool = False,
+    camera_height_m: float | None = None,
+    speed: Paths = None,
+    poses: Paths = None,
     baseline_unit: str | None = None,
     lens_model: str | None = None,
     swap_sides: bool = False,
@@ -52,42 +55,44 @@ def rectify(
     every: int = 1,
     min_motion: float = 0.0,
 ) -> Rectified:
-    """Write the stereo folder `out`, whole or not at all. The arguments are the command's flags.
+    """Write or extend the folder `out`, whole or not at all. The arguments are the command's flags.
 
-    Raises UserError if the calibration does not fit the frames, or the views fall out of step.
+    Raises UserError if the calibration does not fit the frames, the views fall out of step, or
+    one camera's recording has no source of metres.
     """
-    files = [calibration] if isinstance(calibration, str | os.PathLike) else calibration
-    paths = [Path(file) for file in files]
-    _check_options(paths, baseline_unit, lens_model, max_gap_ms, every, min_motion)
-    check_new(out, Inputs(*paths, left, right, side_by_side))
-    pixel_range = _stated_range(paths)
-    if left and right and not side_by_side:
-        recording = open_two(Path(left), Path(right), max_gap_ms, pixel_range)
-    elif side_by_side and not (left or right):
-        recording = open_side_by_side(Path(side_by_side), pixel_range)
-    else:
-        raise UserError("Give either --left and --right, or --side_by_side.")
-    recording = recording.swapped() if swap_sides else recording
+    files, speed_logs, pose_logs = _paths(calibration), _paths(speed), _paths(poses)
+    lefts, rights, wholes, videos, bags = map(_paths, (left, right, side_by_side, video, bag))
+    topics = topics.split(",") if isinstance(topics, str) else list(topics or ())
+    _check_options(files, baseline_unit, lens_model, max_gap_ms, every, min_motion)
+    if out is None:
+        raise UserError("--out is required. See mtdepth rectify --help.")
+    given = [*lefts, *rights, *wholes, *videos, *bags]
+    opening = Destination.existing if add else Destination.new
+    destination = opening(Path(out), [*files, *speed_logs, *pose_logs, *given])
+    destination.check_sources(given)
+    height_m = _camera_height_m(camera_height_m, files, destination)
 
-    samples = recording.samples()
-    height, width = samples[0].views[0].shape[:2]
-    rigs = read_rigs(paths, (width, height), baseline_unit, lens_model)
-    rectification, alignment = verify.choose(rigs, samples, describe(paths), recording.source)
-    camera = rectification.camera.check(describe(paths))
-    if rectification.rig.remark:
-        log.warning("%s", rectification.rig.remark)
-    if len(rigs) > 1:
-        log.info("The rows line up best as a %s lens.", rectification.rig.left.model)
+    recordings = _open(lefts, rights, wholes, videos, bags, topics, max_gap_ms)
+    _check_kind(recordings, destination, swap_sides, has_logs=bool(speed_logs or pose_logs))
+    motions = _motions(recordings, speed_logs, pose_logs, height_m)
+    pixel_range = _pixel_range(recordings, files, destination)
+    recordings = [recording.in_8_bits(pixel_range) for recording in recordings]
+    if swap_sides:
+        recordings = [recording.swapped() for recording in recordings]
+    plans = plan_all(recordings, files, destination, baseline_unit, lens_model)
 
-    with atomic(Path(out)) as folder:
-        values = camera.to_json()
-        if recording.pixel_range:  # for the model, which may be given raw frames
-            values["pixel_range"] = recording.pixel_range.to_json()
-        write_json(folder / "calibration.json", values)
-        write_image(folder / "rows.jpg", _row_picture(rectification(samples[0].views)))
-        selected = _select(recording, every, min_motion)
-        pairs = _write_pairs(selected, rectification, alignment, samples[0].views[0], folder)
-    return Rectified(camera, pairs, alignment)
+    with destination.writing() as folder:
+        if not add:
+            _describe(folder, plans[0], height_m, pixel_range)
+        counts = _write_all(plans, motions, destination, folder, every, min_motion)
+    return Rectified(
+        plans[0].rectification.camera, sum(counts.values()), plans[0].alignment, counts
+    )
+
+
+def _paths(given: Paths) -> list[Path]:
+    names = [given] if isinstance(given, str | os.PathLike) else given or []
+    return [Path(name) for name in names if name]
 
 
 def _check_options(
@@ -99,7 +104,7 @@ def _check_options(
     min_motion: float,
 ) -> None:
     for flag, valid, expected in (
-        ("calibration", 1 <= len(paths) <= 3, "one to three files"),
+        ("calibration", len(paths) <= 3, "one to three files"),
         ("baseline_unit", baseline_unit in (None, *METRES_PER_UNIT), "m, cm or mm"),
         ("lens_model", lens_model in (None, *LENS_MODELS), "pinhole or fisheye"),
         ("max_gap_ms", max_gap_ms >= 0, "0 or more"),
@@ -110,63 +115,150 @@ def _check_options(
             raise UserError(f"--{flag} must be {expected}. See mtdepth rectify --help.")
 
 
-def _stated_range(calibration: list[Path]) -> PixelRange | None:
-    """A calibration.json may state the range of 16-bit frames."""
-    path = calibration[0]
-    return PixelRange.from_json(read_json(path), path) if path.suffix.lower() == ".json" else None
+def _open(
+    lefts: list[Path],
+    rights: list[Path],
+    wholes: list[Path],
+    videos: list[Path],
+    bags: list[Path],
+    topics: list[str],
+    max_gap_ms: float,
+) -> list[Recording]:
+    if sum(map(bool, (lefts, wholes, videos, bags))) != 1 or bool(lefts) != bool(rights):
+        raise UserError("Give either --left and --right, or --side_by_side, or --video, or --bag.")
+    if len(lefts) != len(rights):
+        raise UserError(
+            f"--left names {len(lefts)} sources and --right {len(rights)}. Give one of each for "
+            "every recording, in the same order."
+        )
+    if topics and not bags:
+        raise UserError("--topics names the images in a --bag. Give one, or drop --topics.")
+    found = [
+        *(sources.open_two(*two, max_gap_ms) for two in zip(lefts, rights, strict=True)),
+        *map(sources.open_side_by_side, wholes),
+        *map(sources.open_lone, videos),
+        *(open_bags(bag, topics, max_gap_ms) for bag in bags),
+    ]
+    return [recording for recordings in found for recording in recordings]
 
 
-def _select(recording: Recording, every: int, min_motion: float) -> Iterator[Loaded]:
-    """Every nth pair, decoded, less those that differ too little from the last one kept."""
-    pairs = itertools.islice(recording.pairs(), 0, None, every)
-    loaded = thread_map(lambda pair: Loaded(pair, pair.load()), pairs)
-    total = -(-recording.count // every) or None
-    last: np.ndarray = np.empty(0)
-    still = 0
-    for pair, views in tqdm(loaded, "Rectifying", total, unit="pair", disable=None):
-        if min_motion:
-            # At this size sensor noise averages out, and motion does not.
-            thumbnail = shrink_to_width(views[0], 64).astype(np.float32)
-            if last.shape == thumbnail.shape and abs(thumbnail - last).mean() < min_motion:
-                still += 1
-                continue
-            last = thumbnail
-        yield Loaded(pair, views)
-    if still:
-        log.info("Skipped %s pairs in which nothing moved.", f"{still:,}")
+def _check_kind(
+    recordings: Sequence[Recording], destination: Destination, swap_sides: bool, has_logs: bool
+) -> None:
+    """Refuse a mix of stereo and lone cameras, and flags that are for the other kind."""
+    is_stereo, owner = recordings[0].is_stereo, recordings[0].source
+    if destination.camera:
+        is_stereo, owner = bool(destination.camera.baseline_m), str(destination.path)
+    kinds = {True: "stereo pairs", False: "one camera's frames"}
+    for recording in recordings:
+        if recording.is_stereo != is_stereo:
+            raise UserError(
+                f"{recording.source} gives {kinds[not is_stereo]}, and {owner} has "
+                f"{kinds[is_stereo]}. {APART}"
+            )
+    if is_stereo and has_logs:
+        raise UserError("A stereo rig's metres come from its baseline. Drop --speed and --poses.")
+    if swap_sides and not is_stereo:
+        raise UserError("One camera has no sides to exchange. Drop --swap_sides.")
 
 
-def _write_pairs(
-    pairs: Iterable[Loaded],
-    rectification: Rectification,
-    usual: Alignment,
-    reference: np.ndarray,
+def _ours(files: Sequence[Path]) -> Path | None:
+    """The calibration, if it may be a calibration.json, which can state more than the camera."""
+    return files[0] if files and files[0].suffix.lower() == ".json" else None
+
+
+def _camera_height_m(
+    flag: float | None, files: Sequence[Path], destination: Destination
+) -> float | None:
+    height_m = None
+    if flag is not None:
+        height_m = check_camera_height(flag, "--camera_height_m")
+    elif file := _ours(files):
+        height_m = read_camera_height(file)
+    held_m = destination.camera_height_m
+    if not destination.camera or height_m is None:
+        return height_m or held_m
+    if held_m is None:
+        raise UserError(
+            f"{destination.path} states no camera height, and {height_m:g} m would count for all "
+            f'its recordings. If that is right, put "camera_height_m": {height_m:g} in its '
+            f"{CALIBRATION}. If it is only this one's: {APART}"
+        )
+    if not math.isclose(height_m, held_m, abs_tol=1e-3):
+        raise UserError(
+            f"This recording's camera height is {height_m:g} m, and that of {destination.path} is "
+            f"{held_m:g} m. {APART}"
+        )
+    return held_m
+
+
+def _motions(
+    recordings: Sequence[Recording], speed: list[Path], poses: list[Path], height_m: float | None
+) -> list[logs.Motion | None]:
+    if recordings[0].is_stereo:
+        return [None] * len(recordings)
+    motions = []
+    assigned = logs.assign(speed, recordings, "--speed"), logs.assign(poses, recordings, "--poses")
+    for recording, speed_log, pose_log in zip(recordings, *assigned, strict=True):
+        motions.append(logs.read_motion(recording, speed_log, pose_log))
+        if motions[-1] is None and height_m is None:
+            raise UserError(
+                f"One camera cannot tell metres, and {recording.source} has no source of scale. "
+                "Give --camera_height_m (of the lens over the ground), --speed or --poses."
+            )
+    return motions
+
+
+def _pixel_range(
+    recordings: Sequence[Recording], files: Sequence[Path], destination: Destination
+) -> PixelRange | None:
+    """The range of 16-bit frames: as a calibration.json states it, or one that holds them all."""
+    for path in destination.path / CALIBRATION if destination.camera else None, _ours(files):
+        if path and (stated := PixelRange.from_json(read_json(path), path)):
+            return stated
+    ranges = [found for recording in recordings if (found := recording.find_range())]
+    if not ranges:
+        return None
+    return PixelRange(min(each.black for each in ranges), max(each.white for each in ranges))
+
+
+def _describe(
+    folder: Path, plan: writing.Plan, height_m: float | None, pixel_range: PixelRange | None
+) -> None:
+    values = plan.rectification.camera.to_json()
+    if height_m:
+        values["camera_height_m"] = height_m
+    if pixel_range:  # for the model, which may be given raw frames
+        values["pixel_range"] = pixel_range.to_json()
+    write_json(folder / CALIBRATION, values)
+    if plan.recording.is_stereo:
+        views = plan.rectification(plan.recording.samples(1)[0].views)
+        write_image(folder / "rows.jpg", writing.row_picture(views))
+
+
+def _write_all(
+    plans: Sequence[writing.Plan],
+    motions: Sequence[logs.Motion | None],
+    destination: Destination,
     folder: Path,
-) -> int:
-    """Measure every pair, and write those without a fault. Returns their number."""
-
-    def write(loaded: Loaded) -> watch.Verdict:
-        check_size(*loaded, reference)
-        views = rectification(loaded.views)
-        fault = watch.find_fault(views, rectification.camera, usual)
-        if not fault:
-            for side, view in zip(("left", "right"), views, strict=True):
-                write_image(folder / side / f"{loaded.pair.name}.png", _grey_if_it_is(view))
-        return watch.Verdict(loaded.pair.source, fault)
-
-    # Closing it waits for the threads, which must not write into a folder that is being removed.
-    with contextlib.closing(cast(Generator, thread_map(write, pairs))) as verdicts:
-        return watch.count_sound(verdicts)
-
-
-def _grey_if_it_is(image: np.ndarray) -> np.ndarray:
-    red, green, blue = np.moveaxis(image, -1, 0)
-    return red if np.array_equal(red, green) and np.array_equal(red, blue) else image
-
-
-def _row_picture(views: Views) -> np.ndarray:
-    """Both views side by side, under lines that must cross the same things in each."""
-    picture = shrink_to_width(np.hstack(views), 2560).copy()
-    step = max(2, len(picture) // 16)
-    picture[step // 2 :: step] = 0, 255, 0
-    return picture
+    every: int,
+    min_motion: float,
+) -> dict[str, int]:
+    """Write the recordings into `folder`. Returns the number of shots under each one's name."""
+    names = naming.recording_names(
+        [plan.recording.path for plan in plans], destination.taken_names()
+    )
+    # A folder's first and only stereo recording lies directly in left/ and right/.
+    is_flat = plans[0].recording.is_stereo and len(plans) == 1 and not destination.camera
+    others = {path: str(path) for path in destination.recordings()}
+    counts = {}
+    for name, plan, motion in zip(names, plans, motions, strict=True):
+        plan = replace(plan, rectification=replace(plan.rectification))  # its maps go when it ends
+        folders = plan.view_folders(folder, "" if is_flat else name)
+        shots = writing.select(plan.recording, every, min_motion)
+        kept = writing.write_shots(shots, plan, folders, RepeatWatch(plan.recording.source, others))
+        if motion:
+            motion.write(folder, name, kept)
+        others[folders[0]] = plan.recording.source
+        counts[name] = len(kept)
+    return counts

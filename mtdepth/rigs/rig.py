@@ -1,4 +1,7 @@
-"""Two cameras and the pose between them, as a calibration states them, in OpenCV's terms."""
+"""Two cameras and the pose between them, as a calibration states them, in OpenCV's terms.
+
+A lone camera is a rig with the same lens on both sides and no baseline.
+"""
 
 from __future__ import annotations
 
@@ -59,6 +62,11 @@ class Rig:
     remark: str = ""  # an assumption that the user should hear of
     listed_right_first: bool = False  # in the files, by the pose that they give
     shrunk_by: int = 1  # the calibrated size over the frames'; the lenses are for the frames'
+    why_not_stereo: str = ""  # for a lone camera: the refusal, where a pair is needed
+
+    @classmethod
+    def lone(cls, lens: Lens, sizes: Sequence[np.ndarray], why_not_stereo: str) -> Rig:
+        return cls(lens, lens, np.eye(4), "m", tuple(sizes), why_not_stereo=why_not_stereo)
 
     @property
     def baseline(self) -> float:
@@ -126,5 +134,5 @@ def unsupported_model(document: Document, key: str) -> UserError:
     )
 
 
-def one_camera(source: object, fix: str) -> UserError:
-    return UserError(f"{source} describes only one camera, and a stereo rig has two. {fix}")
+def one_camera(source: object, fix: str) -> str:
+    return f"{source} describes only one camera, and a stereo rig has two. {fix}"

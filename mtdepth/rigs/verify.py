@@ -12,6 +12,7 @@ from mtdepth.data.checks.alignment import MIN_MATCHES, Alignment, match_points, 
 from mtdepth.errors import UserError
 from mtdepth.io.parallel import thread_map
 from mtdepth.rigs import mistakes
+from mtdepth.rigs.calibration import LENS_MODEL_ADVICE
 from mtdepth.rigs.fit import Fit
 from mtdepth.rigs.geometry import Rectification, rectify_points
 from mtdepth.rigs.recording import Loaded
@@ -50,8 +51,7 @@ def choose(
     if any(other.corrected.row_offset_px < clear_px for other in others):
         raise UserError(
             f"{calibration} has 4 distortion coefficients and names no model, and the frames fit "
-            "both. Give --lens_model=fisheye if cv2.fisheye made it, or --lens_model=pinhole if "
-            "they are k1, k2, p1, p2."
+            f"both. {LENS_MODEL_ADVICE}"
         )
     rectification = Rectification.of(_corrected_rig(best), size)
     if rectification is None:

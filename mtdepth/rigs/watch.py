@@ -40,7 +40,8 @@ def find_fault(views: Views, camera: Camera, usual: Alignment) -> Fault | None:
     """What is wrong with one rectified pair. `usual` is the alignment of the sample pairs."""
     # Single pairs scatter, so a rig that only just passed gets more room.
     max_row_offset_px = max(tolerance_px(camera.width), 2 * usual.row_offset_px)
-    return judge_pair(*views, max_row_offset_px, camera, usual.disparity_px[1]).fault
+    left, right = views
+    return judge_pair(left, right, max_row_offset_px, camera, usual.disparity_px[1]).fault
 
 
 def count_sound(verdicts: Iterable[Verdict]) -> int:

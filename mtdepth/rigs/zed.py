@@ -33,7 +33,8 @@ def read(document: Document, size: Size) -> Rig:
         )
     mode = modes[fitting[0]]
     if f"RIGHT_CAM_{mode}.fx" not in document:
-        raise one_camera(document.path, f"Give the whole file, with [RIGHT_CAM_{mode}].")
+        refusal = one_camera(document.path, f"Give the whole file, with [RIGHT_CAM_{mode}].")
+        return Rig.lone(_lens(document, "LEFT", mode), [np.array(fitting[0])], refusal)
 
     def stereo(name: str, default: float | None = None) -> float:
         key = f"STEREO.{name}_{mode}"

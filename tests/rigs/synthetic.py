@@ -10,6 +10,7 @@ import yaml
 
 from mtdepth.data.checks.alignment import match_points, offsets_of
 from mtdepth.images import read_image
+from mtdepth.io.video import video_writer
 
 SIZE = 320, 240
 WALL_M = 1.2
@@ -24,6 +25,20 @@ R = cv2.Rodrigues(ROTATION_VECTOR)[0]
 T = np.array([-0.12, 0.003, -0.004])
 BASELINE_M = 0.120104
 POSE = np.block([[R, T[:, None]], [np.zeros(3), 1]])
+PLAIN = {"width": 320, "height": 240, "fx": 230, "fy": 229, "cx": 162, "cy": 116}
+SMALL = {"width": 64, "height": 48, "fx": 50, "fy": 50, "cx": 32, "cy": 24}
+
+
+def small(seed):
+    """A frame of the camera SMALL."""
+    noise = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)
+    return cv2.resize(noise, (64, 48))
+
+
+def write_video(path, frames, rate=10):
+    with video_writer(path, rate) as write:
+        for frame in frames:
+            write(frame)
 
 
 def _rays(matrix, distortion, model, size):
@@ -106,10 +121,11 @@ def parallel_views(right_matrix=K[0]):
     return render([K[0], right_matrix], np.zeros((2, 5)), "pinhole", np.eye(3), T * (1, 0, 0))
 
 
-def wall_distance_m(folder):
+def wall_distance_m(folder, recording=""):
     """The distance to the wall by a stereo folder's first pair and its calibration.json."""
     camera = json.loads((folder / "calibration.json").read_text())
-    left, right = (cv2.imread(str(min((folder / side).iterdir())), 0) for side in ("left", "right"))
+    paths = (min((folder / side / recording).iterdir()) for side in ("left", "right"))
+    left, right = (cv2.imread(str(path), 0) for path in paths)
     x, y = np.meshgrid(*(np.linspace(0.25, 0.85, 6) * camera[key] for key in ("width", "height")))
     points = np.float32([x.ravel(), y.ravel()]).T.copy()
     guess = points - np.float32([camera["fx"] * 0.1, 0])

@@ -7,15 +7,8 @@ import pytest
 
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import read_image, write_image
-from mtdepth.io.video import video_writer
 from tests.rigs import synthetic as s
 from tests.rigs.synthetic import D, K, R, T
-
-
-def write_video(path, frames, rate=10):
-    with video_writer(path, rate) as write:
-        for frame in frames:
-            write(frame)
 
 
 @pytest.mark.parametrize("model", ["pinhole", "fisheye"])
@@ -86,7 +79,7 @@ def test_rectified_frames_are_kept_and_have_no_raw_camera(run, out):
 
 def test_two_videos(run, out, tmp_path):
     for side, name in enumerate(["l.mp4", "r.MP4"]):
-        write_video(tmp_path / name, [s.views()[side]] * (2 + side))
+        s.write_video(tmp_path / name, [s.views()[side]] * (2 + side))
     log = run([s.kalibr()], pairs=[], sources=["--left=l.mp4", "--right=r.MP4"])
     assert "unpaired" in log
     assert s.written(out) == ["000000", "000001"]
@@ -94,7 +87,7 @@ def test_two_videos(run, out, tmp_path):
 
 def test_a_cross_eyed_video_that_starts_black_is_thinned(run, out, tmp_path):
     frame = np.hstack(s.views()[::-1])
-    write_video(tmp_path / "both.mp4", [frame * 0] * 3 + [frame] * 2)
+    s.write_video(tmp_path / "both.mp4", [frame * 0] * 3 + [frame] * 2)
     run([s.kalibr()], "--swap_sides", "--every=4", pairs=[], sources=["--side_by_side=both.mp4"])
     assert s.written(out) == ["000000", "000004"]
 

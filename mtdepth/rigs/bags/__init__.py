@@ -1,0 +1,1 @@
+"""ROS 1 bags, ROS 2 bags and MCAP files, read through the `rosbags` extra."""
