@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from mtdepth.cli.main import main
+from mtdepth.demo.drive import CarAhead, weaving_path, write_drive
 from mtdepth.demo.street import write_street
 from tests import layouts
 from tests.support import CAMERA, TINY
@@ -42,6 +43,13 @@ def street(tmp_path_factory):
 @pytest.fixture(scope="session")
 def unseen(tmp_path_factory):
     return write_street(tmp_path_factory.mktemp("unseen"), range(100, 104), CAMERA)
+
+
+@pytest.fixture(scope="session")
+def video(tmp_path_factory):
+    """A video folder of one drive of 12 frames, behind a car. Copy it before changing it."""
+    folder, poses = tmp_path_factory.mktemp("video"), weaving_path([1] * 11)
+    return write_drive(folder, "a", 1, poses, CAMERA, car_ahead=CarAhead(12, 10))
 
 
 @pytest.fixture

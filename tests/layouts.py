@@ -6,6 +6,7 @@ import json
 import numpy as np
 
 from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
+from mtdepth.demo.drive import Drive, camera_pose, weaving_path
 from mtdepth.demo.street import CLASSES, Street
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import encode_depth, resize_bilinear, resize_nearest, write_image
@@ -36,8 +37,7 @@ def _labels_folder(root):
     write_text(root / "labels/classes.json", '{"classes": "cityscapes_train_ids"}')
 
 
-def kitti_raw(root):
-    """With NAME.txt for each key of DRIVES, which say .jpg as the published lists do."""
+def _kitti_calibrations(root):
     for day, c in DAYS.items():
         projections = [
             f"P_rect_0{i}: {c.fx} 0 {c.cx} {shift} 0 {c.fy} {c.cy} 0 0 0 1 0"
@@ -50,6 +50,24 @@ def kitti_raw(root):
         )
         for name in "calib_velo_to_cam.txt", "calib_imu_to_velo.txt":
             write_text(root / day / name, "R: 0 -1 0 0 0 -1 1 0 0\nT: 0 0 0\n")
+
+
+def kitti_drive(root):
+    """KITTI raw with one moving drive. zhou.txt lists both its views, as monodepth2 does."""
+    _kitti_calibrations(root)
+    camera, folder, lines = DAYS["2011_09_26"], "2011_09_26/2011_09_26_drive_0009_sync", []
+    for number, pose in enumerate(weaving_path([1] * 7, height_m=1.65)):
+        for view, side, x_m in (2, "l", 0), (3, "r", camera.baseline_m):
+            image = Drive.random(1).render(camera, pose @ camera_pose((x_m, 0, 0)))[0]
+            write_image(root / folder / f"image_0{view}/data/{number:010d}.png", image)
+            lines += [f"{folder} {number} {side}"] if 0 < number < 7 else []
+    write_text(root / "zhou.txt", "\n".join(lines))
+    return root
+
+
+def kitti_raw(root):
+    """With NAME.txt for each key of DRIVES, which say .jpg as the published lists do."""
+    _kitti_calibrations(root)
     _labels_folder(root)
     seeds = iter(range(200, 300))
     for name, drives in DRIVES.items():

@@ -13,6 +13,7 @@ from mtdepth.cli.parsing import define_path
 def define(flags: absl_flags.FlagValues) -> None:
     define_path(flags, "out", "A new folder. By default, demo.")
     absl_flags.DEFINE_integer("steps", 400, "Training steps.", 1, flag_values=flags)
+    absl_flags.DEFINE_bool("video", False, "Learn from one camera's video, not from pairs.", flags)
 
 
 def main(flags: absl_flags.FlagValues) -> None:
@@ -20,7 +21,7 @@ def main(flags: absl_flags.FlagValues) -> None:
     from mtdepth.evaluation.summary import summary
 
     out = flags.out or Path("demo")
-    result = demo(out, flags.steps)
+    result = demo(out, flags.steps, flags.video)
     print(f"""
 {summary(result)}
 On unseen streets abs_rel is {result["abs_rel"]:.3f}; the best constant depth gets \
@@ -36,4 +37,5 @@ On KITTI (175 GB):
   mtdepth label --data=kitti --list=eigen_train --out=kitti/labels
   mtdepth train --data=kitti --list=eigen_train --out=runs/eigen
   mtdepth evaluate --benchmark=eigen --data=kitti --model=runs/eigen
-On your own rig, start with mtdepth rectify: see docs/your-own-camera.md.""")
+With your own recordings, start with mtdepth rectify: see docs/one-camera.md for one
+camera, and docs/your-own-camera.md for a stereo rig.""")

@@ -31,7 +31,7 @@ def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dic
         image = _either(mirrored, batch[partner], batch[frame])
         result[frame] = tf.cast(image, tf.float32) / 255
         for part in _parts(batch, frame):
-            own, other = batch[f"{frame}.{part}"], batch[f"{partner}.{part}"]
+            own, other = batch[f"{frame}.{part}"], batch.get(f"{partner}.{part}")
             if part in ("pose", "horizon"):  # a mirrored and swapped pair has the same
                 result[f"{frame}.{part}"] = own
             elif part == "intrinsics":

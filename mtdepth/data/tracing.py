@@ -20,14 +20,16 @@ from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 from mtdepth.io.cache import Cache, Entry, cache_key
 from mtdepth.io.files import content_digest, value_digest
-from mtdepth.io.parallel import thread_map
+from mtdepth.io.parallel import evenly, thread_map
 from mtdepth.motion.course import Course, find_course
+from mtdepth.motion.fixtures import fixed_pixels
 from mtdepth.motion.flow import View, matching_camera
 from mtdepth.motion.route import Lack, Route, find_route
 from mtdepth.motion.scale import Scale
 
+FIXTURE_FRAMES = 16
 _ADVICE = {
-    Lack.STILL: "Record while the camera travels.",
+    Lack.STILL: "Record while the camera travels, and hide any bonnet with a mask.png.",
     Lack.NO_PARALLAX: "Record while the camera travels past things, and does not only turn.",
     Lack.NO_MATCH: "Give the frames of one sharp, lit video, named in the order of time.",
     Lack.NO_SCALE: "A height needs level ground in view, and a camera that keeps that height. "
@@ -40,6 +42,7 @@ _ADVICE = {
 class Recording:
     folder: str  # relative to the dataset's root
     samples: list[Sample]  # those that can teach, each with its moment
+    faulty: list[Sample]
     lacks: collections.Counter[Lack]  # of the others
     course: Course
 
@@ -67,6 +70,8 @@ def trace(dataset: Dataset) -> Traced:
     if not is_stereo:
         dataset.layout.check_scale_files(dataset.root)
     names = {folder: dataset.layout.sequence(dataset.root, folder) for folder in by_folder}
+    if strays := [folder for folder in names if not names[folder]]:
+        raise UserError(f"{dataset.root / strays[0]} holds no video's frames. Drop --depth_from.")
     scales = {
         folder: None if is_stereo else _scale(dataset, folder, names[folder]) for folder in names
     }
@@ -83,13 +88,13 @@ def trace(dataset: Dataset) -> Traced:
         longest_first = sorted(by_folder, key=lambda folder: -len(names[folder]))
         recordings = sorted(thread_map(traced, longest_first), key=lambda done: done.folder)
 
-    changed = {sample.name: sample for done in recordings for sample in done.samples}
-    if not is_stereo:
-        for recording in recordings:
-            if not recording.samples:
-                fault = _fault(dataset, recording)
-                own = by_folder[recording.folder]
-                changed |= {sample.name: dataclasses.replace(sample, fault=fault) for sample in own}
+    changed: dict[str, Sample] = {}
+    for recording in recordings:
+        if recording.lacks and not (is_stereo or recording.samples):
+            fault = _fault(dataset, recording)
+            own = by_folder[recording.folder]
+            changed |= {sample.name: dataclasses.replace(sample, fault=fault) for sample in own}
+        changed |= {sample.name: sample for sample in (*recording.samples, *recording.faulty)}
     kept = (s for s in dataset.samples if is_stereo or s.fault or s.name in changed)
     return Traced(dataset.with_samples([changed.get(s.name, s) for s in kept]), recordings)
 
@@ -100,8 +105,6 @@ def describe_lacks(lacks: collections.Counter[Lack]) -> str:
 
 def _scale(dataset: Dataset, folder: str, names: Sequence[str]) -> Scale:
     layout, root = dataset.layout, dataset.root
-    if not names:
-        raise UserError(f"{root / folder} is not the frames of a video. Drop --depth_from=motion.")
     height_m, (speed, poses) = layout.camera_height_m(root), layout.scale_files(root, folder)
     if not (height_m or speed or poses):
         raise UserError(
@@ -125,10 +128,15 @@ def _route(
 ) -> Route:
     small = matching_camera(camera)
 
+    def read(name: str) -> View | None:
+        return matching_view(dataset, name, camera.size, small.size)
+
     def views() -> Iterable[View | None]:
-        for name in names:
+        spread = map(read, evenly(names, FIXTURE_FRAMES))
+        fixed = fixed_pixels([view.grey for view in spread if view])
+        for view in map(read, names):
             bar.update()
-            yield matching_view(dataset, name, camera.size, small.size)
+            yield View(view.grey, view.shown & ~fixed) if view and fixed is not None else view
 
     def make() -> Entry:
         return find_route(views(), small).to_entry()
@@ -144,12 +152,15 @@ def _recording(
     files = dataset.layout.scale_files(dataset.root, folder)
     digests = [path and content_digest(path) for path in files]
     scale_digest = value_digest([dataset.layout.camera_height_m(dataset.root), *digests])
-    teaching, lacks = [], collections.Counter[Lack]()
+    teaching, faulty, lacks = [], [], collections.Counter[Lack]()
     for sample in samples:
-        number = numbers.get(sample.name.rpartition(".")[0])
-        others = [] if number is None else course.neighbours(number)
-        if number is None or not others:
-            lacks[course.lacks.get(number or 0, Lack.NO_NEIGHBOUR)] += 1
+        number = numbers[sample.name.rpartition(".")[0]]
+        others = course.neighbours(number)
+        if course.lacks.get(number) is Lack.UNREADABLE:
+            faulty.append(dataclasses.replace(sample, fault=_why_unreadable(dataset, sample)))
+            continue
+        if not others:
+            lacks[course.lacks.get(number, Lack.NO_NEIGHBOUR)] += 1
             continue
         moment = Moment(
             tuple(names[other] for other in others),
@@ -159,7 +170,16 @@ def _recording(
             scale_digest,
         )
         teaching.append(dataclasses.replace(sample, moment=moment))
-    return Recording(folder, teaching, lacks, course)
+    return Recording(folder, teaching, faulty, lacks, course)
+
+
+def _why_unreadable(dataset: Dataset, sample: Sample) -> str:
+    try:
+        height, width = dataset.read(sample.name).shape[:2]
+        kept_camera(dataset, sample, (width, height))
+    except UserError as error:
+        return str(error)
+    return f"{dataset.root / sample.name} has another size than its recording. Remove it."
 
 
 def _fault(dataset: Dataset, recording: Recording) -> str:

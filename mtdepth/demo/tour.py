@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mtdepth.demo.drive import CarAhead, weaving_path, write_drive
 from mtdepth.demo.street import write_street
 from mtdepth.errors import UserError
 from mtdepth.evaluation.evaluate import evaluate
@@ -25,22 +26,31 @@ log = logging.getLogger(__name__)
 
 RESULTS = "demo.json", "demo.png", "saved_model"
 SEEDS = {"train": range(160), "test": range(1000, 1020)}
+DRIVES, DRIVE_STEPS = 8, 24
 RECIPE = get_recipe(
     "fast", height=64, width=192, channels=0.5, semantic_weight=0.5, encoder_rate_factor=1.0
 )
 
 
-def demo(out: StrPath, steps: int) -> dict[str, Any]:
+def demo(out: StrPath, steps: int, video: bool = False) -> dict[str, Any]:
     """Render, train, score, draw and export into `out`. Returns the scores on unseen streets.
 
+    With `video` it trains on one camera's drives and its height, and not on stereo pairs.
     Called again, it goes on from what is there.
     """
     folder, outputs = Path(out), _claim(out)
     for name, seeds in SEEDS.items():
         if not (folder / name).exists():
-            log.info("Rendering %d streets to %s.", len(seeds), folder / name)
+            log.info("Rendering streets to %s.", folder / name)
             with outputs.write(name) as partial:
-                write_street(partial, seeds)
+                if video and name == "train":
+                    _write_drives(partial)
+                else:
+                    write_street(partial, seeds)
+    if video != (folder / "train" / "frames").is_dir():
+        raise UserError(
+            f"{out} holds the demo {'without' if video else 'with'} --video. Choose another --out."
+        )
     run = train(folder / "train", folder / "run", RECIPE, steps=steps, encoder_weights="random")
     model = load(run)
     truths = [read_depth(path) for path in find_files(folder / "test" / "depth")]
@@ -53,6 +63,13 @@ def demo(out: StrPath, steps: int) -> dict[str, Any]:
     with outputs.write("saved_model") as partial:
         export(run, partial)
     return result
+
+
+def _write_drives(folder: Path) -> None:
+    for seed in range(DRIVES):
+        car_ahead = CarAhead(start_m=8 + 2 * seed, speed_m_s=10)
+        path = weaving_path([1.0] * DRIVE_STEPS)
+        write_drive(folder, f"drive{seed}", seed, path, car_ahead=car_ahead)
 
 
 def _claim(out: StrPath) -> OutputFolder:

@@ -106,7 +106,9 @@ def _along_poses(seen: Course, poses: np.ndarray, cuts: list[int]) -> Course:
     """For a shaky or blurred camera, whose own poses are better than what its frames tell."""
     frames = np.arange(len(poses))
     lacks = dict.fromkeys(np.flatnonzero(np.isnan(poses[:, 0, 0])).tolist(), Lack.NO_SCALE)
-    lacks |= {frame: lack for frame, lack in seen.lacks.items() if lack is Lack.STILL}
+    lacks |= {
+        frame: lack for frame, lack in seen.lacks.items() if lack in (Lack.STILL, Lack.UNREADABLE)
+    }
     stretches = np.searchsorted(cuts, frames, side="right")
     stretches[list(lacks)] = -1
     known = np.isfinite(seen.inverse_depths)

@@ -45,10 +45,14 @@ def find_ground(
     usable = patch & (matches.doubt_px < 0.7) & (contrast > MIN_CONTRAST)
     points = triangulate(motion, rays[usable], matches.rays[usable])
     sound = (points.off_line * camera.fx < 0.7) & (points.inverse_depth > 0)
-    plane = fit_plane(rays[usable][sound], points.inverse_depth[sound], down)
+    rays, inverse_depth = rays[usable][sound], points.inverse_depth[sound]
+    plane = fit_plane(rays, inverse_depth, down)
     if plane is None or abs(plane @ direction) > MAX_CLIMB * np.linalg.norm(plane):
         return None
-    return plane
+    # The direction of travel tells the ground's slope better than a short strip of it does.
+    level = plane - (plane @ direction) * direction
+    on_it = abs(rays @ plane / inverse_depth - 1) < ON_PLANE
+    return level * np.median(inverse_depth[on_it] / (rays[on_it] @ level))
 
 
 def ground_patch(camera: Camera, down: np.ndarray) -> np.ndarray:

@@ -36,6 +36,7 @@ class Lack(enum.Enum):
     STILL = "were taken standing still"
     NO_PARALLAX = "have no parallax, as in a turn on the spot"
     NO_MATCH = "match no neighbour, as in a blank scene or between two cuts"
+    UNREADABLE = "cannot be read"
     NO_SCALE = "have no scale: no ground in view, or no speed or pose"
     NO_NEIGHBOUR = "have no neighbour at a useful distance"
     FEW_HINTS = "have too few pixels that match"
@@ -88,7 +89,7 @@ def find_route(views: Iterable[View | None], camera: Camera) -> Route:
     walker = _Walker(camera)
     for number, view in enumerate(views):
         if view is None:
-            walker.route.lacks[number] = Lack.NO_MATCH
+            walker.route.lacks[number] = Lack.UNREADABLE
         else:
             walker.take(number, view)
     walker.give_up_leg()

@@ -102,5 +102,5 @@ def refuse_differences(differences: list[str], run: Path) -> None:
     if differences:
         raise UserError(
             f"{run} holds a run that differs from this one: {first_few(differences, 6)}. Resume "
-            "it as it was, or choose another --out (--init_from starts from its weights)."
+            f"it as it was, or go on from its weights with --init_from={run} and another --out."
         )

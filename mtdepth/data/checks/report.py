@@ -27,7 +27,6 @@ MATCHED_FRAMES = 40  # of a video's decoded frames, which take longer
 SHEET_ROWS = 8
 THUMBNAIL_WIDTH = 416
 HIDDEN_COLOR = 255, 0, 255
-BRIGHTEST = 6  # hints that are so many times nearer than the frame's typical corner
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class _Seen:
     hidden_share: float
     measured: bool
     thumbnails: list[np.ndarray]
-    hints: np.ndarray | None  # a video frame's inverse depth, thinned out
+    hints: np.ndarray | None  # a video frame's inverse depth, at the thumbnails' size
 
 
 @dataclass(frozen=True)
@@ -114,8 +113,9 @@ def check(dataset: Dataset, everything: bool = False, motion: bool = False) -> R
     ]
     if surveyed and seen:
         lines += _geometry(surveyed, seen[0])
+    hints = [item.hints for item in seen if item.hints is not None]
     if traced:
-        lines += video_lines(traced, [item.hints for item in seen if item.hints is not None])
+        lines += video_lines(traced, hints)
     if dataset.pixel_range:
         lines.append(f"Pixels:     {dataset.pixel_range}")
     if hidden := [item.hidden_share for item in seen if item.hidden_share]:
@@ -124,7 +124,8 @@ def check(dataset: Dataset, everything: bool = False, motion: bool = False) -> R
             "mask.png (magenta on the sheet)"
         )
     lines += _classes(dataset, seen)
-    rows = [np.hstack(item.thumbnails) for item in seen if item.thumbnails]
+    nearest = max([1e-3, *(np.percentile(values, 95) for values in hints)])
+    rows = [_row(item, nearest) for item in seen if item.thumbnails]
     if traced and rows:
         rows.append(route_maps(traced.recordings, rows[0].shape[1]))
     sheet = np.vstack(rows) if rows else None
@@ -141,17 +142,25 @@ def _look(dataset: Dataset, sample: Sample, pictured: bool, matched: bool) -> _S
     counts = pixel_counts(labels[0]) if labels else np.zeros(256)
     hidden_share = 1 - float(decoded.masks[0].mean()) if decoded.masks else 0.0
     thumbnails = _thumbnails(decoded, labels, dataset) if pictured else []
-    if hints is not None and sample.moment:
-        if pictured:
-            small = resize_nearest(hints, *thumbnails[0].shape[:2])
-            thumbnails.insert(1, color_disparity(small, BRIGHTEST * sample.moment.inverse_depth))
-        hints = hints[::4, ::4].copy()
+    if hints is not None:
+        hints = resize_nearest(hints, *_thumbnail_size(decoded))
     return _Seen(sample, decoded.size, counts, hidden_share, decoded.measured, thumbnails, hints)
 
 
-def _thumbnails(decoded: Decoded, labels: list[np.ndarray], dataset: Dataset) -> list[np.ndarray]:
+def _row(item: _Seen, nearest: float) -> np.ndarray:
+    """`nearest` is the inverse depth that is drawn brightest."""
+    first, *others = item.thumbnails
+    hints = [] if item.hints is None else [color_disparity(item.hints, nearest)]
+    return np.hstack([first, *hints, *others])
+
+
+def _thumbnail_size(decoded: Decoded) -> tuple[int, int]:
     height, width = decoded.images[0].shape[:2]
-    size = max(1, round(height * THUMBNAIL_WIDTH / width)), THUMBNAIL_WIDTH
+    return max(1, round(height * THUMBNAIL_WIDTH / width)), THUMBNAIL_WIDTH
+
+
+def _thumbnails(decoded: Decoded, labels: list[np.ndarray], dataset: Dataset) -> list[np.ndarray]:
+    size = _thumbnail_size(decoded)
     thumbnails = [to_network_size(image, *size).copy() for image in decoded.images]
     for thumbnail, mask in zip(thumbnails, decoded.masks, strict=False):
         thumbnail[~resize_nearest(mask, *size)] = HIDDEN_COLOR
