@@ -10,6 +10,7 @@ from pathlib import Path
 
 import filelock
 
+from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.data.odometry import read_camera_height
 from mtdepth.errors import UserError
 from mtdepth.gate.outputs import Inputs, check_new, check_place
@@ -17,7 +18,6 @@ from mtdepth.geometry.camera import Camera
 from mtdepth.images import IMAGE_SUFFIXES, find_files
 from mtdepth.io.files import atomic, inside, real_path, remove_partials, scratch_folder
 
-CALIBRATION = "calibration.json"
 APART = "Write it to another --out, and train on both with mtdepth train --data=A,B."
 # Training finds a recording by its left/ or frames/, so those are moved in last.
 _PARTS = ("speed", "poses", "right", "left", "frames")

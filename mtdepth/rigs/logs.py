@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth.data import odometry
-from mtdepth.data.odometry import Poses, Speeds
+from mtdepth.data.odometry.matching import pick, rows_of
+from mtdepth.data.odometry.poses import MAX_POSE_GAP_S, Poses, pose_rows, read_pose_log
+from mtdepth.data.odometry.speeds import MAX_SPEED_GAP_S, SPEED_HEADER, Speeds, read_speeds
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import find_files
 from mtdepth.io.files import write_text
@@ -81,10 +82,10 @@ def read_motion(recording: Recording, speed: Path | None, poses: Path | None) ->
     assert timeline is not None
     speeds = matrices = None
     if speed:
-        speeds = _frame_speeds(odometry.read_speeds(speed), timeline, speed, recording.source)
+        speeds = _frame_speeds(read_speeds(speed), timeline, speed, recording.source)
         _check_coverage(np.isfinite(speeds.m_s), speed, recording.source)
     if poses:
-        matrices = _frame_poses(odometry.read_pose_log(poses), timeline, poses, recording.source)
+        matrices = _frame_poses(read_pose_log(poses), timeline, poses, recording.source)
         _check_coverage(np.isfinite(matrices[:, 0, 0]), poses, recording.source)
     if not (speed or poses):
         if recording.speeds is None:
@@ -98,8 +99,8 @@ def _check_coverage(known: np.ndarray, path: object, source: str) -> None:
     if known.sum() < 2:
         raise UserError(
             f"{path} gives a value for fewer than two frames of {source}. Give this recording's "
-            f"log, with rows at most {odometry.MAX_SPEED_GAP_S:g} s apart for speeds and "
-            f"{odometry.MAX_POSE_GAP_S:g} s for poses."
+            f"log, with rows at most {MAX_SPEED_GAP_S:g} s apart for speeds and "
+            f"{MAX_POSE_GAP_S:g} s for poses."
         )
     if not known.all():
         log.warning(
@@ -111,7 +112,7 @@ def _check_coverage(known: np.ndarray, path: object, source: str) -> None:
 def _frame_speeds(speeds: Speeds, timeline: Timeline, path: Path, source: str) -> Speeds:
     """Each frame's time and speed."""
     if speeds.frames is not None:
-        rows = odometry.rows_of(timeline.given_names, speeds.frames, path)
+        rows = rows_of(timeline.given_names, speeds.frames, path)
         return _listed_speeds(speeds, rows, timeline, path, source)
     assert speeds.times_s is not None
     if timeline.times_s is None and len(speeds.m_s) == len(timeline.names):
@@ -142,9 +143,9 @@ def _frame_poses(poses: Poses, timeline: Timeline, path: Path, source: str) -> n
     times_s, logged_s = timeline.times_s, poses.times_s
     if times_s is not None and logged_s is not None and _share_a_date(times_s, logged_s):
         return poses.at(times_s, logged_s)
-    rows = odometry.pose_rows(poses, timeline.given_names, path)
+    rows = pose_rows(poses, timeline.given_names, path)
     if rows is not None:
-        matrices = odometry.pick(poses.matrices, rows)
+        matrices = pick(poses.matrices, rows)
         return matrices if times_s is None else Poses(matrices, None).at(times_s, times_s)
     if logged_s is None:
         raise UserError(
@@ -158,7 +159,7 @@ def _frame_times(timeline: Timeline, path: Path, source: str) -> np.ndarray:
     if timeline.times_s is None:
         raise UserError(
             f"The frames of {source} have no times to match {path} with. Give it one row a frame, "
-            f"or name each row's frame, as in {odometry.SPEED_HEADER}."
+            f"or name each row's frame, as in {SPEED_HEADER}."
         )
     return timeline.times_s
 
@@ -183,7 +184,7 @@ def _on_logs_clock(timeline: Timeline, logged_s: np.ndarray, path: Path, source:
     as_long = abs(np.ptp(logged_s) - elapsed_s[-1]) <= slack_s
     row_a_frame = as_long and len(logged_s) == len(times_s)
     on_own_clock = _overlap(elapsed_s, logged_s)
-    if on_own_clock and not row_a_frame and (abs(logged_s[0]) <= slack_s or not as_long):
+    if on_own_clock and not row_a_frame and (logged_s[0] <= slack_s or not as_long):
         return elapsed_s
     two_dates = min(times_s[0], logged_s[0]) > _UNIX_TIME_S
     if row_a_frame and not two_dates:
@@ -201,7 +202,7 @@ def _on_logs_clock(timeline: Timeline, logged_s: np.ndarray, path: Path, source:
 
 def _speed_text(names: Sequence[str], speeds: Speeds) -> str:
     assert speeds.times_s is not None
-    lines = [odometry.SPEED_HEADER]
+    lines = [SPEED_HEADER]
     elapsed_s = speeds.times_s - np.nanmin(speeds.times_s)
     for name, time_s, m_s in zip(names, elapsed_s, speeds.m_s, strict=True):
         if np.isfinite(time_s):

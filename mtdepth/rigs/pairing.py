@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtdepth.data.odometry import TIMESTAMP, named_time
+from mtdepth.data.odometry.matching import TIMESTAMP, named_time
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import IMAGE_SUFFIXES, find_files
 from mtdepth.io import limits

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 from mtdepth.io.files import real_path
 from mtdepth.rigs import verify
 from mtdepth.rigs.calibration import Part, describe, read_lone, read_rigs
-from mtdepth.rigs.destination import APART, CALIBRATION, Destination
+from mtdepth.rigs.destination import APART, Destination
 from mtdepth.rigs.geometry import Rectification
 from mtdepth.rigs.recording import Recording
 from mtdepth.rigs.writing import Plan

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mtdepth.data.odometry import Speeds
+from mtdepth.data.odometry.speeds import Speeds
 from mtdepth.errors import UserError
 from mtdepth.images import to_8_bits
 from mtdepth.io.pixel_range import PixelRange

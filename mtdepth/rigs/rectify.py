@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from mtdepth.data.checks.alignment import Alignment
-from mtdepth.data.odometry import check_camera_height, read_camera_height
+from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
-from mtdepth.images import write_image
-from mtdepth.io.files import StrPath, read_json, write_json
+from mtdepth.io.files import StrPath, read_json
 from mtdepth.io.pixel_range import PixelRange
-from mtdepth.rigs import logs, naming, sources, writing
+from mtdepth.rigs import scale, sources, writing
 from mtdepth.rigs.bags.recordings import open_bags
-from mtdepth.rigs.destination import APART, CALIBRATION, Destination
+from mtdepth.rigs.destination import APART, Destination
 from mtdepth.rigs.planning import plan_all
 from mtdepth.rigs.recording import Recording
-from mtdepth.rigs.repeats import RepeatWatch
 from mtdepth.rigs.rig import LENS_MODELS, METRES_PER_UNIT
 
 Paths = StrPath | Sequence[StrPath] | None
@@ -70,11 +67,11 @@ def rectify(
     opening = Destination.existing if add else Destination.new
     destination = opening(Path(out), [*files, *speed_logs, *pose_logs, *given])
     destination.check_sources(given)
-    height_m = _camera_height_m(camera_height_m, files, destination)
+    height_m = scale.camera_height_m(camera_height_m, _ours(files), destination)
 
     recordings = _open(lefts, rights, wholes, videos, bags, topics, max_gap_ms)
     _check_kind(recordings, destination, swap_sides, has_logs=bool(speed_logs or pose_logs))
-    motions = _motions(recordings, speed_logs, pose_logs, height_m)
+    motions = scale.motions(recordings, speed_logs, pose_logs, height_m)
     pixel_range = _pixel_range(recordings, files, destination)
     recordings = [recording.in_8_bits(pixel_range) for recording in recordings]
     if swap_sides:
@@ -83,8 +80,8 @@ def rectify(
 
     with destination.writing() as folder:
         if not add:
-            _describe(folder, plans[0], height_m, pixel_range)
-        counts = _write_all(plans, motions, destination, folder, every, min_motion)
+            writing.write_calibration(folder, plans[0], height_m, pixel_range)
+        counts = writing.write_recordings(plans, motions, destination, folder, every, min_motion)
     return Rectified(
         plans[0].rectification.camera, sum(counts.values()), plans[0].alignment, counts
     )
@@ -167,48 +164,6 @@ def _ours(files: Sequence[Path]) -> Path | None:
     return files[0] if files and files[0].suffix.lower() == ".json" else None
 
 
-def _camera_height_m(
-    flag: float | None, files: Sequence[Path], destination: Destination
-) -> float | None:
-    height_m = None
-    if flag is not None:
-        height_m = check_camera_height(flag, "--camera_height_m")
-    elif file := _ours(files):
-        height_m = read_camera_height(file)
-    held_m = destination.camera_height_m
-    if not destination.camera or height_m is None:
-        return height_m or held_m
-    if held_m is None:
-        raise UserError(
-            f"{destination.path} states no camera height, and {height_m:g} m would count for all "
-            f'its recordings. If that is right, put "camera_height_m": {height_m:g} in its '
-            f"{CALIBRATION}. If it is only this one's: {APART}"
-        )
-    if not math.isclose(height_m, held_m, abs_tol=1e-3):
-        raise UserError(
-            f"This recording's camera height is {height_m:g} m, and that of {destination.path} is "
-            f"{held_m:g} m. {APART}"
-        )
-    return held_m
-
-
-def _motions(
-    recordings: Sequence[Recording], speed: list[Path], poses: list[Path], height_m: float | None
-) -> list[logs.Motion | None]:
-    if recordings[0].is_stereo:
-        return [None] * len(recordings)
-    motions = []
-    assigned = logs.assign(speed, recordings, "--speed"), logs.assign(poses, recordings, "--poses")
-    for recording, speed_log, pose_log in zip(recordings, *assigned, strict=True):
-        motions.append(logs.read_motion(recording, speed_log, pose_log))
-        if motions[-1] is None and height_m is None:
-            raise UserError(
-                f"One camera cannot tell metres, and {recording.source} has no source of scale. "
-                "Give --camera_height_m (of the lens over the ground), --speed or --poses."
-            )
-    return motions
-
-
 def _pixel_range(
     recordings: Sequence[Recording], files: Sequence[Path], destination: Destination
 ) -> PixelRange | None:
@@ -220,45 +175,3 @@ def _pixel_range(
     if not ranges:
         return None
     return PixelRange(min(each.black for each in ranges), max(each.white for each in ranges))
-
-
-def _describe(
-    folder: Path, plan: writing.Plan, height_m: float | None, pixel_range: PixelRange | None
-) -> None:
-    values = plan.rectification.camera.to_json()
-    if height_m:
-        values["camera_height_m"] = height_m
-    if pixel_range:  # for the model, which may be given raw frames
-        values["pixel_range"] = pixel_range.to_json()
-    write_json(folder / CALIBRATION, values)
-    if plan.recording.is_stereo:
-        views = plan.rectification(plan.recording.samples(1)[0].views)
-        write_image(folder / "rows.jpg", writing.row_picture(views))
-
-
-def _write_all(
-    plans: Sequence[writing.Plan],
-    motions: Sequence[logs.Motion | None],
-    destination: Destination,
-    folder: Path,
-    every: int,
-    min_motion: float,
-) -> dict[str, int]:
-    """Write the recordings into `folder`. Returns the number of shots under each one's name."""
-    names = naming.recording_names(
-        [plan.recording.path for plan in plans], destination.taken_names()
-    )
-    # A folder's first and only stereo recording lies directly in left/ and right/.
-    is_flat = plans[0].recording.is_stereo and len(plans) == 1 and not destination.camera
-    others = {path: str(path) for path in destination.recordings()}
-    counts = {}
-    for name, plan, motion in zip(names, plans, motions, strict=True):
-        plan = replace(plan, rectification=replace(plan.rectification))  # its maps go when it ends
-        folders = plan.view_folders(folder, "" if is_flat else name)
-        shots = writing.select(plan.recording, every, min_motion)
-        kept = writing.write_shots(shots, plan, folders, RepeatWatch(plan.recording.source, others))
-        if motion:
-            motion.write(folder, name, kept)
-        others[folders[0]] = plan.recording.source
-        counts[name] = len(kept)
-    return counts

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.data.layouts.recordings import in_time_order
 from mtdepth.data.levels import settle_range
-from mtdepth.data.odometry import named_times
+from mtdepth.data.odometry.matching import named_times
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import find_files, read_pixels
 from mtdepth.io.video import VIDEO_SUFFIXES, Video
@@ -37,6 +38,9 @@ _THUMBNAILS_PER_VIDEO = 2  # a folder with more images than that is one of frame
 
 def open_lone(path: Path) -> list[Recording]:
     """One camera's recordings: each video is one, and so is each folder that holds images."""
+    for name in "frames", "left":  # a dataset's labels and depth are no recordings
+        if (path / CALIBRATION).exists() and (path / name).is_dir():
+            return open_lone(path / name)
     kind = _kind(path)
     if kind in ("video", "videos"):
         return [_of_video(video) for video in _videos(path)]

@@ -1,11 +1,11 @@
-"""Thinning a recording, rectifying what is left, and writing it."""
+"""Thinning recordings, rectifying what is left, and writing it."""
 
 from __future__ import annotations
 
 import contextlib
 import logging
-from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
@@ -13,9 +13,13 @@ import numpy as np
 from tqdm import tqdm
 
 from mtdepth.data.checks.alignment import Alignment
+from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.images import shrink_to_width, write_image
+from mtdepth.io.files import write_json
 from mtdepth.io.parallel import thread_map
-from mtdepth.rigs import watch
+from mtdepth.io.pixel_range import PixelRange
+from mtdepth.rigs import logs, naming, watch
+from mtdepth.rigs.destination import Destination
 from mtdepth.rigs.geometry import Rectification, Views
 from mtdepth.rigs.recording import Loaded, Recording, check_size
 from mtdepth.rigs.repeats import RepeatWatch
@@ -37,7 +41,49 @@ class Plan:
         return [root / side / name for side in sides]
 
 
-def select(recording: Recording, every: int, min_motion: float) -> Iterator[Loaded]:
+def write_calibration(
+    folder: Path, plan: Plan, height_m: float | None, pixel_range: PixelRange | None
+) -> None:
+    values = plan.rectification.camera.to_json()
+    if height_m:
+        values["camera_height_m"] = height_m
+    if pixel_range:  # for the model, which may be given raw frames
+        values["pixel_range"] = pixel_range.to_json()
+    write_json(folder / CALIBRATION, values)
+    if plan.recording.is_stereo:
+        views = plan.rectification(plan.recording.samples(1)[0].views)
+        write_image(folder / "rows.jpg", _row_picture(views))
+
+
+def write_recordings(
+    plans: Sequence[Plan],
+    motions: Sequence[logs.Motion | None],
+    destination: Destination,
+    folder: Path,
+    every: int,
+    min_motion: float,
+) -> dict[str, int]:
+    """Write the recordings into `folder`. Returns the number of shots under each one's name."""
+    names = naming.recording_names(
+        [plan.recording.path for plan in plans], destination.taken_names()
+    )
+    # A folder's first and only stereo recording lies directly in left/ and right/.
+    is_flat = plans[0].recording.is_stereo and len(plans) == 1 and not destination.camera
+    others = {path: str(path) for path in destination.recordings()}
+    counts = {}
+    for name, plan, motion in zip(names, plans, motions, strict=True):
+        plan = replace(plan, rectification=replace(plan.rectification))  # its maps go when it ends
+        folders = plan.view_folders(folder, "" if is_flat else name)
+        shots = _select(plan.recording, every, min_motion)
+        kept = _write_shots(shots, plan, folders, RepeatWatch(plan.recording.source, others))
+        if motion:
+            motion.write(folder, name, kept)
+        others[folders[0]] = plan.recording.source
+        counts[name] = len(kept)
+    return counts
+
+
+def _select(recording: Recording, every: int, min_motion: float) -> Iterator[Loaded]:
     """Every nth shot, decoded, less those that differ too little from the last one kept."""
     loaded = thread_map(lambda shot: Loaded(shot, shot.load()), recording.shots(every))
     total = -(-recording.count // every) or None
@@ -57,7 +103,7 @@ def select(recording: Recording, every: int, min_motion: float) -> Iterator[Load
         log.info("Skipped %s %ss in which nothing moved.", f"{still:,}", unit)
 
 
-def write_shots(
+def _write_shots(
     shots: Iterable[Loaded], plan: Plan, folders: list[Path], repeats: RepeatWatch
 ) -> list[str]:
     """Write each view into its folder, less any pair with a fault. Returns the names written."""
@@ -94,7 +140,7 @@ def _grey_if_it_is(image: np.ndarray) -> np.ndarray:
     return red if np.array_equal(red, green) and np.array_equal(red, blue) else image
 
 
-def row_picture(views: Views) -> np.ndarray:
+def _row_picture(views: Views) -> np.ndarray:
     """Both views side by side, under lines that must cross the same things in each."""
     picture = shrink_to_width(np.hstack(views), 2560).copy()
     step = max(2, len(picture) // 16)

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from mtdepth.data.odometry import MAX_SPEED_M_S, Speeds, pose_matrices
+from mtdepth.data.odometry.poses import pose_matrices
+from mtdepth.data.odometry.speeds import MAX_SPEED_M_S, Speeds
 from mtdepth.rigs.bags.bag import Bag
 
 log = logging.getLogger(__name__)
