@@ -26,13 +26,16 @@ nav:
   - Start:
       - tutorial.md
       - how-it-works.md
+      - one-camera.md
       - your-own-camera.md
       - troubleshooting.md
       - glossary.md
   - Use:
       - recipes.md
       - data.md
+      - recordings.md
       - calibration-files.md
+      - motion.md
       - training.md
       - evaluation.md
       - inference.md

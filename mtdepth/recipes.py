@@ -74,12 +74,14 @@ class Recipe:
         -1, "Its first step. -1: when the semantic loss stops improving, or half way.", low=-1
     )
     hint_weight: float = _number(0.0, "Weight of the hints, from stereo matching or motion.")
+    hint_tolerance: float = _number(0.0, "Relative errors under this pull less hard.", high=1)
     sky_weight: float = _number(0.0, "Weight of the pull of sky pixels toward infinity.")
     extra_losses: tuple[tuple[str, float], ...] = _setting((), "Plugins' terms: NAME:WEIGHT,...")
 
     # The augmentation
     flip: bool = _setting(True, "Mirror and swap the views, half the time.")
     color_jitter: float = _number(1.0, "Strength of the colour changes; 1 is the paper's.", high=2)
+    hue_jitter: float = _number(0.0, "Strength of the changes of hue and saturation.", high=2)
     zoom_share: float = _number(0.0, "Share of video frames zoomed about the horizon.", high=1)
     strip_share: float = _number(0.0, "Share that get a strip of another frame.", high=1)
     paste_share: float = _number(0.0, "Share that get another's people and vehicles.", high=1)
@@ -206,8 +208,9 @@ FAST = PAPER.replace(
     class_balance=0.5,
     cross_task="none",
     hint_weight=1.0,
+    hint_tolerance=0.1,
     sky_weight=0.1,
-    color_jitter=0.5,
+    hue_jitter=1.0,
     zoom_share=0.7,
     strip_share=0.6,
     paste_share=0.6,

@@ -37,7 +37,8 @@ def random_batch(recipe, classes=5, seed=0):
         batch[frame] = random.integers(0, 256, (*shape, 3), np.uint8)
         batch[f"{frame}.labels"] = coarse.repeat(8, 1).repeat(8, 2)
         batch[f"{frame}.hints"] = random.uniform(-0.02, 0.1, (*shape, 1)).clip(0).astype(np.float16)
-    return batch | {"draws": random.random((recipe.batch_size, 7), np.float32)}
+    batch["draws"] = random.random((recipe.batch_size, 7), np.float32)
+    return batch | {"hue_draws": random.random((recipe.batch_size, 3), np.float32)}
 
 
 def store_of(dataset, height, width, hint_range=0):

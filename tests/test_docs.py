@@ -22,6 +22,7 @@ from plyfile import PlyData
 import mtdepth
 from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
 from mtdepth.data.published import PUBLISHED
+from mtdepth.demo.drive import Drive, weaving_path
 from mtdepth.demo.street import Street
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import read_depth, read_image, write_image
@@ -29,7 +30,8 @@ from mtdepth.io.video import video_writer
 from tests import layouts
 from tests.data.mirror import serve
 from tests.flags import last_wins
-from tests.support import ROOT, SIZE, TINY, read
+from tests.rigs import bags, synthetic
+from tests.support import ROOT, SIZE, TINY, read, tiny
 
 PAGES = {path.stem: path for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 PAGES["ablations"] = ROOT / "experiments/ablations.md"
@@ -188,11 +190,13 @@ def test_the_data_page_trains_a_teacher(reader, street):
 
 
 @pytest.mark.usefixtures("eager")
-def test_the_training_page_extends_a_run(reader, street):
+def test_the_training_page_extends_a_run(reader, street, video):
     Path("rig").symlink_to(street)
-    steps = iter(["--steps=2", "--steps=3"])
+    Path("dashcam").symlink_to(video)
+    steps = iter(["--steps=2", "--steps=3", "--steps=1", "--steps=1"])
     reader.follow("training", train=lambda arguments: [*TINY, next(steps)])
     assert read("runs/rig/status.json")["resumed_from"] == 2
+    assert len(read("runs/more/frames.json")["samples"]) == 23
 
 
 def test_the_extension_guide(reader, street, monkeypatch):
@@ -294,3 +298,58 @@ def test_a_new_user_gets_metres_from_raw_frames(reader):
     assert np.median(
         points["y"][(points["z"] < 12) & (abs(points["x"]) < 2) & (points["y"] > 1)]
     ) == pytest.approx(1.6, abs=0.15)
+
+
+def test_a_dashcam_its_lens_and_its_height_give_an_onnx_model_in_metres(reader, monkeypatch):
+    """The lens has barrel distortion, and is 1.3 m over the road."""
+    matrix, distortion = np.array([[200, 0, 146], [0, 200, 44], [0, 0, 1.0]]), [-0.2, 0.05, 0, 0, 0]
+    ideal, grid = Camera(400, 130, 200, 200, 200, 60), np.float32(np.mgrid[:96, :288][::-1])
+    points = np.dstack(grid).reshape(-1, 1, 2)
+    source = cv2.undistortPoints(points, matrix, np.array(distortion), P=ideal.matrix)
+    path = weaving_path([0.8] * 50, height_m=1.3)
+    for name, seed, poses in ("dashcam", 1, path), ("tuesday", 2, path[:8]):
+        images = (Drive.random(seed).render(ideal, pose)[0] for pose in poses)
+        raw = (cv2.remap(x, source.reshape(96, 288, 2), None, cv2.INTER_LINEAR) for x in images)
+        synthetic.write_video(Path(f"{name}.mp4"), raw)
+    lens = synthetic.opencv(camera_matrix=matrix, dist_coeffs=np.array(distortion, float))
+    Path("lens.yml").write_text(lens)
+
+    monkeypatch.setattr("mtdepth.demo.tour.DRIVES", 1)
+    monkeypatch.setattr("mtdepth.demo.tour.RECIPE", tiny("fast", height=32, width=96))
+    steps = iter(["--steps=200", "--steps=1"])
+    small = [*TINY, "--channels=0.25", "--batch_size=8"]
+    reader.follow("one-camera", demo=["--steps=1"], train=lambda _: [*small, next(steps)])
+    assert Path("video_demo/train/frames").is_dir() and read("video_demo/demo.json")["frames"] == 20
+    truth_m = Drive.random(1).render(Camera.read(Path("car/calibration.json"), False), path[0])[1]
+    near = (truth_m > 0) & (truth_m < 30)
+    assert np.median(abs(reader.names["depth_m"][0][near] / truth_m[near] - 1)) < 0.1
+    assert any("tuesday" in name for name in read("runs/tuesday/frames.json")["samples"])
+
+
+def test_the_recordings_page(reader):
+    for day, name in enumerate(["monday", "tuesday"]):
+        synthetic.write_video(
+            Path(f"{name}.mp4"), map(synthetic.small, range(9 * day, 9 * day + 5))
+        )
+        Path(f"{name}.csv").write_text("time_s,speed_m_s\n0,10\n1,10\n")
+    matrix = [50, 0, 32, 0, 50, 24, 0, 0, 1]
+    lens = {"camera_matrix": np.reshape(matrix, (3, 3)) * 1.0, "dist_coeffs": np.zeros(5)}
+    Path("lens.yml").write_text(synthetic.opencv(**lens))
+    messages = [("/camera/camera_info", 0, bags.camera_info((64, 48), matrix))]
+    for number in range(3):
+        messages.append(("/camera/image_raw", number / 2, bags.image(synthetic.small(number))))
+        messages.append(("/odom", number / 2, bags.odometry(1)))
+    bags.write(Path("robot.bag"), messages)
+    reader.follow("recordings")
+    for folder, frames, logs in ("dashcam", 10, 0), ("week", 10, 2), ("robot", 3, 1):
+        assert len(mtdepth.open_dataset(folder).samples) == frames
+        assert len(list(Path(folder).glob("speed/*.csv"))) == logs
+
+
+@pytest.mark.usefixtures("eager")
+def test_the_motion_page(reader, mirror):
+    root = layouts.kitti_drive(Path("kitti"))
+    mirror.publish("eigen_zhou_train", (root / "zhou.txt").read_text() + "\n")
+    Path("experiments").symlink_to(ROOT / "experiments")
+    reader.follow("motion")
+    assert len(read("runs/eigen_video/frames.json")["samples"]) == 12

@@ -3,6 +3,7 @@ uniform numbers, so a batch is the same on any number of devices and after any r
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import tensorflow as tf
@@ -11,7 +12,8 @@ from mtdepth.data.frames import FRAMES
 from mtdepth.data.rearrange import rearranged
 from mtdepth.recipes import Recipe
 
-DRAWS = 7
+DRAWS, HUE_DRAWS = 7, 3
+LARGEST_HUE_TURN = math.radians(27)
 Tensors = Mapping[str, tf.Tensor]
 
 
@@ -44,6 +46,8 @@ def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dic
     if "donor" in batch:
         result |= _rearranged(result, batch, recipe, movers)
     for frame in frames:
+        if recipe.hue_jitter:
+            result[frame] = _shift_hue(result[frame], batch["hue_draws"], recipe.hue_jitter)
         result[frame] = _jitter(result[frame], color_draws, recipe.color_jitter)
     return result
 
@@ -87,3 +91,15 @@ def _jitter(image: tf.Tensor, draws: tf.Tensor, strength: float) -> tf.Tensor:
     amount = tf.where(apply < 0.5, float(strength), 0.0)
     gain = ((0.5 + 1.5 * brightness) * (0.8 + 0.4 * colors)) ** amount
     return tf.minimum(image ** ((0.8 + 0.4 * gamma) ** amount) * gain, 1.0)
+
+
+def _shift_hue(image: tf.Tensor, draws: tf.Tensor, strength: float) -> tf.Tensor:
+    """Half the time: the colours turn about the axis of greys, and saturation is 0.5 to 2."""
+    apply, turn, saturation = tf.split(draws[:, None, None], HUE_DRAWS, 3)
+    amount = tf.where(apply < 0.5, float(strength), 0.0)
+    angle, gain = amount * (2 * turn - 1) * LARGEST_HUE_TURN, 2 ** (amount * (2 * saturation - 1))
+    grey = tf.reduce_mean(image, 3, keepdims=True)
+    red, green, blue = tf.split(image, 3, 3)
+    across = tf.concat([blue - green, red - blue, green - red], 3) / math.sqrt(3)
+    turned = (image - grey) * tf.cos(angle) + across * tf.sin(angle)
+    return tf.clip_by_value(grey + gain * turned, 0.0, 1.0)

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from mtdepth.data import rearrange
-from mtdepth.data.augment import DRAWS
+from mtdepth.data.augment import DRAWS, HUE_DRAWS
 from mtdepth.data.pool import Pool
 from mtdepth.data.store import Record, Store
 from mtdepth.errors import UserError
@@ -48,6 +48,7 @@ class Batches:
         random = np.random.default_rng([self.seed, 1, step])
         draws = random.random((self.batch_size, DRAWS), np.float32)[rows]
         batch = {**self.pool.batch(records), "draws": draws}
+        batch["hue_draws"] = random.random((self.batch_size, HUE_DRAWS), np.float32)[rows]
         if self._donors:
             draws = random.random((self.batch_size, 1 + rearrange.DRAWS), np.float32)[rows]
             donors = self.pool.batch(list(map(self._donor, records, draws[:, 0])))

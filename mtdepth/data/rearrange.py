@@ -7,7 +7,6 @@ frame, the *donor*, fit into another.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 
 import tensorflow as tf
@@ -15,10 +14,8 @@ import tensorflow as tf
 from mtdepth.core.classes import IGNORE
 from mtdepth.recipes import Recipe
 
-P = lambda n, d: type(d)(os.environ.get(n, d))
-
 DRAWS = 12
-LARGEST_ZOOM = P("LZ", 1.6)
+LARGEST_ZOOM = 1.6
 STRIP_WIDTHS = 0.15, 0.5  # of the frame's
 PASTED_ZOOMS = 0.7, 2.0
 

@@ -134,7 +134,7 @@ def _route(
     def views() -> Iterable[View | None]:
         spread = map(read, evenly(names, FIXTURE_FRAMES))
         fixed = fixed_pixels([view.grey for view in spread if view])
-        for view in map(read, names):
+        for view in thread_map(read, names):
             bar.update()
             yield View(view.grey, view.shown & ~fixed) if view and fixed is not None else view
 

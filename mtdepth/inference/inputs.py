@@ -15,12 +15,7 @@ from mtdepth.io.video import VIDEO_SUFFIXES
 
 log = logging.getLogger(__name__)
 
-# Whatever a user would call a picture or a film is an input, so that it is read or reported.
-_VIDEOS = (
-    *VIDEO_SUFFIXES,
-    *(".3gp", ".asf", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".mjpeg", ".mjpg", ".mts"),
-    *(".mxf", ".ogv", ".ts", ".vob", ".wmv", ".y4m"),
-)
+# Whatever a user would call a picture is an input, so that it is read or reported.
 _IMAGES = (
     *IMAGE_SUFFIXES,
     *(".apng", ".exr", ".gif", ".hdr", ".hif", ".j2k", ".jfif", ".jp2"),
@@ -31,7 +26,7 @@ CAMERA_RAW = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in _VIDEOS
+    return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def output_stems(inputs: Sequence[Path]) -> dict[Path, str]:
@@ -71,7 +66,7 @@ def output_stems(inputs: Sequence[Path]) -> dict[Path, str]:
 
 def _files_in(folder: Path) -> list[Path]:
     endings = (*PREVIEW_ENDINGS.values(), *(file.ending for file in all_files().values()))
-    files = find_files(folder, _IMAGES + _VIDEOS + CAMERA_RAW)
+    files = find_files(folder, _IMAGES + VIDEO_SUFFIXES + CAMERA_RAW)
     if results := [path for path in files if path.name.endswith(endings)]:
         log.info("Named as results are, and so not taken as inputs: %s.", first_few(results, 2))
     return [path for path in files if not path.name.endswith(endings)]

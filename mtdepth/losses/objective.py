@@ -98,9 +98,9 @@ def _hint(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
     hints = batch["hints"]
     if recipe.sky_weight and "sky" in batch:
         hints = tf.where(batch["sky"], 0.0, hints)
-    errors = tf.reduce_sum(stereo.hint_error(_input_disparity(outputs), hints), [1, 2, 3])
+    errors = stereo.hint_error(_input_disparity(outputs), hints, recipe.hint_tolerance)
     counts = tf.math.count_nonzero(hints, [1, 2, 3], dtype=tf.float32)
-    return tf.reduce_mean(errors / tf.maximum(counts, 1.0))
+    return tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]) / tf.maximum(counts, 1.0))
 
 
 TERMS: dict[str, Term] = {

@@ -28,6 +28,7 @@ MIN_SHARED = 30  # corners
 MAX_LEG_FRAMES = 240
 TOLERANCE_PX = 0.7
 MIN_AGREEING_SHARE = 0.5
+MAX_SCATTER = 0.25  # between the quartiles of the corners' depths in one leg over those in the last
 
 
 class Lack(enum.Enum):
@@ -149,9 +150,7 @@ class _Walker:
         motion = two_view.find_motion(first, last, TOLERANCE_PX / self.camera.fx)
         if motion is None:
             return
-        found = two_view.triangulate(motion, first, last)
-        agree = found.off_line * self.camera.fx < TOLERANCE_PX
-        agree &= found.inverse_depth * found.leverage * self.camera.fx > -TOLERANCE_PX
+        agree = two_view.agreeing(motion, first, last, TOLERANCE_PX / self.camera.fx)
         if agree.mean() < MIN_AGREEING_SHARE:
             return
         self._end_leg(motion, ids[agree], first[agree], last[agree], view)
@@ -179,7 +178,7 @@ class _Walker:
             for corner, own in zip(ids[clear], inverse_depth[clear], strict=True)
             if self._inverse_depths.get(corner, 0) > 0
         ]
-        growth = float(np.median(ratios)) if len(ratios) >= MIN_SHARED / 3 else None
+        growth = _agreed(ratios)
         ground = find_ground(view, self._first_view, self.camera, back)
         typical = float(np.median(inverse_depth))
         self.route.legs.append(Leg(list(self._open), np.array(poses), growth, typical, ground))
@@ -191,3 +190,11 @@ class _Walker:
         start = np.zeros((3, 1)), np.zeros((3, 1))
         turn, shift = cv2.solvePnPRefineLM(points, pixels, self.camera.matrix, None, *start)
         return np.linalg.inv(two_view.as_motion(cv2.Rodrigues(turn)[0], shift))
+
+
+def _agreed(ratios: list[float]) -> float | None:
+    """Their median, unless they scatter: then one of the two legs has a wrong motion."""
+    if len(ratios) < MIN_SHARED / 3:
+        return None
+    low, middle, high = np.percentile(ratios, [25, 50, 75]).tolist()
+    return middle if high - low < MAX_SCATTER * middle else None

@@ -17,6 +17,7 @@ MIN_COMPARED_LEGS = 3
 GROUND_REACH, ODOMETER_REACH = 15, 3
 MIN_SHARE_WITH_GROUND = 0.3  # of the legs
 STEADY_HEIGHT, STEADY_TILT = 0.07, np.radians(3)  # the ground's median change, in a recording
+MAX_NEARNESS = 15  # how many times nearer a leg's scene may be than the recording's usual one
 PRECISE = 0.03  # the median change of a leg's length between the frames' telling and the poses'
 
 
@@ -44,6 +45,10 @@ def leg_lengths_m(legs: Sequence[Leg], scale: Scale, source: object) -> np.ndarr
     lengths_m = np.full(len(legs), np.nan)
     for others_m in by_source.values():
         lengths_m = np.where(np.isnan(lengths_m), others_m, lengths_m)
+    # A bus that passes a standing camera can look like travel, which its odometer puts near 0.
+    nearness = np.array([leg.inverse_depth for leg in legs]) / lengths_m
+    if np.isfinite(nearness).any():
+        lengths_m[nearness > MAX_NEARNESS * np.nanmedian(nearness)] = np.nan
     return lengths_m
 
 
@@ -88,7 +93,8 @@ def _by_poses(legs: Sequence[Leg], poses: np.ndarray) -> np.ndarray:
 
 
 def _by_travel(legs: Sequence[Leg], travel_m: np.ndarray) -> np.ndarray:
-    return np.array([travel_m[leg.frames[-1]] - travel_m[leg.frames[0]] for leg in legs])
+    """NaN for a leg in which any frame's travel is unknown."""
+    return np.array([np.diff(travel_m[x.frames[0] : x.frames[-1] + 1]).sum() for x in legs])
 
 
 def _over_height(legs: Sequence[Leg]) -> np.ndarray:

@@ -15,6 +15,8 @@ import numpy as np
 from mtdepth.geometry.camera import Camera
 
 _REFINING_ROUNDS = 6
+_FLAT_SHARE = 0.5  # of the matches, on one plane
+_TIE = 0.95  # of the most matches that any motion explains
 
 
 class Triangulated(NamedTuple):
@@ -55,15 +57,49 @@ def parallax(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def find_motion(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray | None:
-    """The motion, one unit long, that most of the matching rays agree on."""
+    """The motion, one unit long, that most of the matching rays agree on.
+
+    Two motions explain a flat scene, such as a floor, equally well. The one that turns less wins.
+    """
     points = first[:, :2].copy(), second[:, :2].copy()
-    essential, agree = cv2.findEssentialMat(*points, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance)
-    if essential is None or essential.shape != (3, 3):
-        return None
-    _, rotation, translation, _, _ = cv2.recoverPose(
-        essential, *points, np.eye(3), distanceThresh=1e4, mask=agree
+    guesses = [*_for_any_scene(*points, tolerance), *_for_a_flat_scene(*points, tolerance)]
+    motions = [_refined(guess, first, second, tolerance / 2) for guess in guesses]
+    counts = [agreeing(motion, first, second, tolerance).sum() for motion in motions]
+    best = [m for m, count in zip(motions, counts, strict=True) if count >= _TIE * max(counts)]
+    return max(best, key=np.trace, default=None)
+
+
+def agreeing(
+    motion: np.ndarray, first: np.ndarray, second: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """Which matches the motion explains, with a point that is not behind the camera."""
+    found = triangulate(motion, first, second)
+    return (found.off_line < tolerance) & (found.inverse_depth * found.leverage > -tolerance)
+
+
+def _for_any_scene(first: np.ndarray, second: np.ndarray, tolerance: float) -> list[np.ndarray]:
+    essential, agree = cv2.findEssentialMat(
+        first, second, np.eye(3), cv2.USAC_DEFAULT, 0.999, tolerance
     )
-    return _refined(as_motion(rotation, translation), first, second, tolerance / 2)
+    if essential is None or essential.shape != (3, 3):
+        return []
+    _, rotation, translation, _, _ = cv2.recoverPose(
+        essential, first, second, np.eye(3), distanceThresh=1e4, mask=agree
+    )
+    return [as_motion(rotation, translation)]
+
+
+def _for_a_flat_scene(first: np.ndarray, second: np.ndarray, tolerance: float) -> list[np.ndarray]:
+    homography, agree = cv2.findHomography(first, second, cv2.RANSAC, 2 * tolerance, maxIters=50)
+    if homography is None or agree.mean() < _FLAT_SHARE:
+        return []
+    _, rotations, shifts, normals = cv2.decomposeHomographyMat(homography, np.eye(3))
+    middle = np.append(first.mean(axis=0), 1)
+    return [
+        as_motion(rotation, shift / np.linalg.norm(shift))
+        for rotation, shift, normal in zip(rotations, shifts, normals, strict=True)
+        if middle @ normal > 0
+    ]
 
 
 def _refined(motion: np.ndarray, first: np.ndarray, second: np.ndarray, noise: float) -> np.ndarray:

@@ -18,7 +18,9 @@ from mtdepth.training.preparation import prepare
 from mtdepth.training.sources import open_sources
 from tests.support import CAMERA, tiny
 
-RECIPE = tiny("fast", height=96, width=288, val_share=0, color_jitter=0, max_disparity=0.15)
+RECIPE = tiny(
+    "fast", height=96, width=288, val_share=0, color_jitter=0, hue_jitter=0, max_disparity=0.15
+)
 
 
 def prepared(*folders, recipe=RECIPE):

@@ -119,6 +119,13 @@ def test_the_hint_terms_gradient_is_that_of_the_relative_depth_error():
     np.testing.assert_allclose(np.ravel(tape.gradient(error, disparity)), [-20, 5], rtol=1e-3)
 
 
+def test_a_hints_tolerance_flattens_only_small_errors():
+    hints = column([0.1, 0.1 * np.exp(0.075), 0.1 * np.exp(-0.24), 0])
+    error = stereo.hint_error(column([0.1] * 4), hints, tolerance=0.1)
+    expected = [0, np.exp(0.075) * (0.125 - 0.1), np.exp(-0.24) * (0.26 - 0.1), 0]
+    np.testing.assert_allclose(np.ravel(error), expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("balance", [0, 0.5, 1])
 def test_class_balance_on_values_worked_by_hand(balance):
     labels = column([0, 0, 0, 1], dtype=np.int32)

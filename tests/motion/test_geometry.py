@@ -45,6 +45,18 @@ def test_a_turn_alone_has_no_parallax(seed):
     assert two_view.parallax(*seen_twice(seed)[:2]) > 3e-3
 
 
+@settings(max_examples=25)
+@given(st.integers(0, 10**6))
+def test_a_flat_floor_gives_the_true_motion_and_not_its_twin(seed):
+    random = np.random.default_rng(seed)
+    floor = np.c_[random.uniform(-1, 1, 200), np.ones(200), random.uniform(1, 3, 200)]
+    poses = [camera_pose((0, 0, z), pitch_deg=35) for z in (0, 0.2)]
+    seen = [(floor - pose[:3, 3]) @ pose[:3, :3] for pose in poses]
+    first, second = (x / x[:, 2:] + random.normal(0, 3e-4, x.shape) * [1, 1, 0] for x in seen)
+    true = np.linalg.inv(poses[1]) @ poses[0]
+    assert two_view.find_motion(first, second, 2e-3)[:3, 3] @ true[:3, 3] / 0.2 > 0.999
+
+
 def legs_of(poses, height_m=1.5):
     """The legs that perfect frames would tell, one between each two poses."""
     legs, before = [], None
@@ -80,6 +92,13 @@ def test_one_wrong_ground_is_outvoted_and_a_missing_one_is_bridged():
     legs[3].ground[1] *= 2
     legs[6] = Leg(legs[6].frames, legs[6].poses, legs[6].growth, 0.05, None)
     np.testing.assert_allclose(leg_lengths_m(legs, Scale(1.5), "walk"), STEPS_M)
+
+
+def test_a_leg_that_the_odometer_says_was_no_travel_gets_no_metres():
+    legs = legs_of(WALK)
+    legs[-1] = Leg(legs[-1].frames, legs[-1].poses, None, 0.05, None)
+    lengths_m = leg_lengths_m(legs, Scale(None, np.r_[TRAVEL_M[:-1], TRAVEL_M[-2] + 0.01]), "walk")
+    np.testing.assert_allclose(lengths_m, [*STEPS_M[:-1], np.nan])
 
 
 def test_scales_that_disagree_are_refused_with_both_figures():

@@ -51,8 +51,17 @@ def assert_in_metres(dataset, samples):
         ([0.08] * 50, {}, "height"),  # 60 frames a second, or a walk
         ([-0.8] * 10, {}, "height"),
         ([0.5] * 12, {"height_m": 1.0, "pitch_deg": 12}, "height"),
+        ([0.2] * 12, {"height_m": 1.2, "pitch_deg": 35}, "height"),
     ],
-    ids=["height", "poses", "speed", "small steps", "reversing", "low and looking down"],
+    ids=[
+        "height",
+        "poses",
+        "speed",
+        "small steps",
+        "reversing",
+        "low and looking down",
+        "seeing only the floor",
+    ],
 )
 def test_hints_are_in_metres(tmp_path, steps_m, path, scale):
     dataset = traced(tmp_path, weaving_path(steps_m, **path), scales=[scale]).dataset

@@ -22,7 +22,7 @@ from tests.support import CAMERA, tiny
 
 @pytest.mark.parametrize("baseline_m", [0.27, 1.08])
 def test_any_rigs_losses_are_least_at_the_reference_cameras_true_disparity(baseline_m):
-    recipe = tiny("fast", semantic=False, flip=False, color_jitter=0)
+    recipe = tiny("fast", semantic=False, flip=False, color_jitter=0, hue_jitter=0)
     street, own = Street.random(3), dataclasses.replace(CAMERA, baseline_m=baseline_m)
     (left, depth_m, _), right = street.render(own), street.render(own, baseline_m)[0]
     hints = stereo_hints(left, right, 96, 288, 0.3)[..., None]
