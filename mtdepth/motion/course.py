@@ -13,8 +13,8 @@ from mtdepth.motion.route import MAX_LEG_FRAMES, Lack, Route
 
 # The distances to a frame's neighbours, over the depth of its typical corner. The near one
 # matches surely, and guides the matching of the far ones, which are precise.
-NEAR, FAR = 0.04, 0.16
-MIN_DISTANCE = 0.015
+NEAR, FAR = 0.025, 0.16
+MIN_DISTANCE = 0.012
 MAX_TURN = np.cos(np.radians(25))  # a neighbour that looks elsewhere shares too little
 SIDEWAYS = 0.7  # of a motion's length: with less of it forward, each side shows other pixels
 

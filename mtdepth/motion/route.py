@@ -106,6 +106,7 @@ class _Walker:
         self._open: dict[int, Tracks] = {}  # the frames of the leg that has not ended yet
         self._first_view = self._last_view = View(np.empty(0), np.empty(0))
         self._last = NO_TRACKS
+        self._motion: np.ndarray | None = None  # over the last leg
         self._inverse_depths: dict[int, float] = {}  # by corner, at the open leg's first frame
 
     def take(self, number: int, view: View) -> None:
@@ -147,7 +148,7 @@ class _Walker:
         # With few corners left, half the parallax is better than none.
         if parallax_px < (LEG_PARALLAX_PX if len(ids) > 3 * MIN_SHARED else LEG_PARALLAX_PX / 2):
             return
-        motion = two_view.find_motion(first, last, TOLERANCE_PX / self.camera.fx)
+        motion = two_view.find_motion(first, last, TOLERANCE_PX / self.camera.fx, self._motion)
         if motion is None:
             return
         agree = two_view.agreeing(motion, first, last, TOLERANCE_PX / self.camera.fx)
@@ -163,7 +164,7 @@ class _Walker:
         last: np.ndarray,
         view: View,
     ) -> None:
-        back = np.linalg.inv(motion)
+        self._motion, back = motion, np.linalg.inv(motion)
         at_first = two_view.triangulate(motion, first, last)
         at_last = two_view.triangulate(back, last, first)
         inverse_depth = np.maximum(at_first.inverse_depth, 1e-4)

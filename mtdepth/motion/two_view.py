@@ -14,9 +14,10 @@ import numpy as np
 
 from mtdepth.geometry.camera import Camera
 
-_REFINING_ROUNDS = 6
+_REFINING_ROUNDS = 8
+_CLOSE = 0.3  # of the tolerance
 _FLAT_SHARE = 0.5  # of the matches, on one plane
-_TIE = 0.95  # of the most matches that any motion explains
+_TIE = 0.95  # of the best fit
 
 
 class Triangulated(NamedTuple):
@@ -56,17 +57,26 @@ def parallax(first: np.ndarray, second: np.ndarray) -> float:
     return typical
 
 
-def find_motion(first: np.ndarray, second: np.ndarray, tolerance: float) -> np.ndarray | None:
-    """The motion, one unit long, that most of the matching rays agree on.
+def find_motion(
+    first: np.ndarray, second: np.ndarray, tolerance: float, last: np.ndarray | None = None
+) -> np.ndarray | None:
+    """The motion, one unit long, that fits the matching rays best. `last` is a guess at it.
 
     Two motions explain a flat scene, such as a floor, equally well. The one that turns less wins.
     """
     points = first[:, :2].copy(), second[:, :2].copy()
     guesses = [*_for_any_scene(*points, tolerance), *_for_a_flat_scene(*points, tolerance)]
-    motions = [_refined(guess, first, second, tolerance / 2) for guess in guesses]
-    counts = [agreeing(motion, first, second, tolerance).sum() for motion in motions]
-    best = [m for m, count in zip(motions, counts, strict=True) if count >= _TIE * max(counts)]
+    guesses += [] if last is None else [last]
+    motions = [_refined(guess, first, second, tolerance) for guess in guesses]
+    fits = [_fit(motion, first, second, tolerance) for motion in motions]
+    best = [motion for motion, fit in zip(motions, fits, strict=True) if fit >= _TIE * max(fits)]
     return max(best, key=np.trace, default=None)
+
+
+def _fit(motion: np.ndarray, first: np.ndarray, second: np.ndarray, tolerance: float) -> float:
+    """It rewards close fits: a wrong motion can fit both the street and its traffic roughly."""
+    closeness = 1 / (1 + (triangulate(motion, first, second).off_line / (_CLOSE * tolerance)) ** 2)
+    return float(closeness[agreeing(motion, first, second, tolerance)].sum())
 
 
 def agreeing(
@@ -102,10 +112,12 @@ def _for_a_flat_scene(first: np.ndarray, second: np.ndarray, tolerance: float) -
     ]
 
 
-def _refined(motion: np.ndarray, first: np.ndarray, second: np.ndarray, noise: float) -> np.ndarray:
-    """Gauss-Newton steps that put the matches nearer to their lines."""
+def _refined(
+    motion: np.ndarray, first: np.ndarray, second: np.ndarray, tolerance: float
+) -> np.ndarray:
+    """Gauss-Newton steps that put the matches nearer to their lines, and heed ever fewer."""
     rotation, direction = motion[:3, :3], motion[:3, 3]
-    for _ in range(_REFINING_ROUNDS):
+    for noise in np.geomspace(tolerance, _CLOSE * tolerance, _REFINING_ROUNDS):
         turned = first @ rotation.T
         lines = np.cross(direction, turned)
         scale = 1 / (np.hypot(lines[:, 0], lines[:, 1]) + 1e-3)

@@ -57,6 +57,22 @@ def test_a_flat_floor_gives_the_true_motion_and_not_its_twin(seed):
     assert two_view.find_motion(first, second, 2e-3)[:3, 3] @ true[:3, 3] / 0.2 > 0.999
 
 
+def test_a_car_that_overtakes_rarely_bends_the_direction_of_travel():
+    misses_deg, last = [], None
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        street = random.uniform([-0.85, -0.22, 1], [0.85, 0.08, 1], (240, 3))
+        car = random.uniform([2, 0.2, 11], [4, 1.5, 13], (60, 3))
+        before = np.vstack([street * random.uniform(12, 70, (240, 1)), car])
+        after = before + np.outer(np.arange(300) >= 240, [0, 0, random.uniform(1.1, 1.6)])
+        true = np.linalg.inv(camera_pose((0, 0, 1), *random.normal(0, 0.2, 3)))
+        seen = before, after @ true[:3, :3].T + true[:3, 3]
+        rays = (x / x[:, 2:] + random.normal(0, 3e-4, x.shape) * [1, 1, 0] for x in seen)
+        last = two_view.find_motion(*rays, 2e-3, last)
+        misses_deg.append(np.degrees(np.linalg.norm(last[:3, 3] - true[:3, 3])))
+    assert np.percentile(misses_deg, 90) < 1.5
+
+
 def legs_of(poses, height_m=1.5):
     """The legs that perfect frames would tell, one between each two poses."""
     legs, before = [], None
