@@ -32,7 +32,7 @@ EXTRAS["cuda"] = ["tensorflow[and-cuda]>=2.22,<2.23"]
 setup(
     name="mtdepth",
     version=VERSION,
-    description="Depth in metres and semantic labels from one image, learned from stereo pairs",
+    description="Depth in metres and semantic labels from one image, learned from video or stereo",
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",

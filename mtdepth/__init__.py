@@ -1,4 +1,4 @@
-"""Depth in metres and semantic labels from one image, learned from stereo pairs.
+"""Depth in metres and semantic labels from one image, learned from video or stereo pairs.
 
 The names below are imported on first use, so that `import mtdepth` does not load TensorFlow.
 """
@@ -9,7 +9,7 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # These libraries read their settings once, when they are imported.
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")

@@ -82,7 +82,7 @@ class Recipe:
     flip: bool = _setting(True, "Mirror and swap the views, half the time.")
     color_jitter: float = _number(1.0, "Strength of the colour changes; 1 is the paper's.", high=2)
     hue_jitter: float = _number(0.0, "Strength of the changes of hue and saturation.", high=2)
-    zoom_share: float = _number(0.0, "Share of video frames zoomed about the horizon.", high=1)
+    zoom_share: float = _number(0.0, "Share of video frames that are zoomed.", high=1)
     strip_share: float = _number(0.0, "Share that get a strip of another frame.", high=1)
     paste_share: float = _number(0.0, "Share that get another's people and vehicles.", high=1)
 

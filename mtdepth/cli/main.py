@@ -23,7 +23,7 @@ from mtdepth.errors import UserError
 COMMANDS = {
     "demo": "train, score and export a small model on a synthetic street",
     "download": "fetch the published lists, or KITTI's raw drives",
-    "rectify": "turn a rig's raw frames and calibration into a stereo folder",
+    "rectify": "turn raw recordings and their calibration into a folder to train on",
     "check": "report on a dataset before training on it",
     "label": "write pseudo-labels with a teacher model",
     "train": "train a model, or resume its run",

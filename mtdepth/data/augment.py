@@ -34,7 +34,7 @@ def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dic
         result[frame] = tf.cast(image, tf.float32) / 255
         for part in _parts(batch, frame):
             own, other = batch[f"{frame}.{part}"], batch.get(f"{partner}.{part}")
-            if part in ("pose", "horizon"):  # a mirrored and swapped pair has the same
+            if part in ("pose", "horizon", "hand_held"):  # a mirrored and swapped pair has the same
                 result[f"{frame}.{part}"] = own
             elif part == "intrinsics":
                 flipped = _mirrored_intrinsics(other, image.shape[2])
@@ -58,11 +58,11 @@ def _rearranged(own: Tensors, stored: Tensors, recipe: Recipe, movers: tuple[int
     donor = {"image": tf.cast(stored["donor"], tf.float32) / 255}
     for part in scene.keys() - {"image"}:
         donor[part] = tf.cast(stored[f"donor.{part}"], scene[part].dtype)
-    horizons = own["left.horizon"], stored["donor.horizon"]
-    mixed = rearranged(scene, donor, horizons, stored["donor.draws"], recipe, movers)
+    horizons, hand_held = (own["left.horizon"], stored["donor.horizon"]), own["left.hand_held"]
+    mixed = rearranged(scene, donor, horizons, hand_held, stored["donor.draws"], recipe, movers)
     changed = {names[part]: values for part, values in mixed.items()}
-    if "right" in own:  # only a lone frame has a horizon, and it stays its own right view
-        is_lone = tf.math.is_finite(horizons[0])[..., None, None]
+    if "right" in own:  # only a lone frame is changed, and it stays its own right view
+        is_lone = (hand_held | tf.math.is_finite(horizons[0]))[..., None, None]
         changed["right"] = tf.where(is_lone, changed["left"], own["right"])
     return changed
 

@@ -28,11 +28,11 @@ class Batches:
         seed: int,
         donors: bool = False,
     ) -> None:
-        """With `donors`, each frame that has a horizon brings another of its dataset."""
+        """With `donors`, each frame that may be rearranged brings another of its dataset."""
         self.pool, self.records, self.batch_size, self.seed = pool, records, batch_size, seed
         self._donors: dict[Store, list[Record]] = {}
         for record in records if donors else ():
-            if record.horizon is not None:
+            if record.may_be_rearranged:
                 self._donors.setdefault(record.store, []).append(record)
         self._order = functools.lru_cache(4)(self._shuffled)
         self._failure: UserError | None = None

@@ -7,7 +7,8 @@ Each frame has a name, under which its image is kept. Its other arrays are "FRAM
 | `intrinsics` | float32 [3, 3]: the camera matrix, in the network's pixels |
 | `pose` | float32 [4, 4]: from the input frame's camera to this frame's, in metres |
 | `mask` | [H, W, 1]: where the scene shows. Only if the dataset has a border or a mask |
-| `horizon` | float32 [1]: its row at the centre, or NaN. Only if some camera has a steady ground |
+| `horizon` | float32 [1]: its row at the centre, or NaN without a steady ground. Only with video |
+| `hand_held` | bool [1]: whether it is a lone camera's, with no steady ground. Likewise |
 | A target's name | [H, W, 1], such as "left.labels" and "left.hints" |
 
 A batch that will be rearranged has a further frame, "donor": see `data.rearrange`.

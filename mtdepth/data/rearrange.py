@@ -1,8 +1,9 @@
-"""New scenes from old ones, for a camera that keeps its height over the ground.
+"""New scenes from a video's old ones.
 
 A video repeats few scenes, which a network would learn by heart. A zoom about the horizon brings
 everything nearer, and leaves the ground at the same depth in every row. So parts of one zoomed
-frame, the *donor*, fit into another.
+frame, the *donor*, fit into another. A hand-held camera has no steady horizon, so its frames are
+only zoomed, about any point.
 """
 
 from __future__ import annotations
@@ -27,17 +28,19 @@ def rearranged(
     own: Scene,
     donor: Scene,
     horizons: tuple[tf.Tensor, tf.Tensor],
+    hand_held: tf.Tensor,
     draws: tf.Tensor,
     recipe: Recipe,
     movers: tuple[int, ...],
 ) -> Scene:
-    """`horizons` are the rows, [B, 1], of the two scenes'. A frame with NaN is left as it is."""
+    """`horizons` are the rows, [B, 1], of the two scenes'. NaN and not `hand_held`: no change."""
     is_level = tf.math.is_finite(horizons[0] + horizons[1])
     horizon, donors_horizon = (tf.where(is_level, row, 0.0) for row in horizons)
     zoom_draws, strip_draws, paste_draws = (tf.split(x, 4, 1) for x in tf.split(draws, 3, 1))
 
-    chance, size, place, _ = zoom_draws
-    zoom = tf.where(is_level & (chance < recipe.zoom_share), LARGEST_ZOOM**size, 1.0)
+    chance, size, place, row = zoom_draws
+    zoom = tf.where((is_level | hand_held) & (chance < recipe.zoom_share), LARGEST_ZOOM**size, 1.0)
+    horizon = tf.where(hand_held, row * (own["image"].shape[1] - 1), horizon)
     scene = _zoomed(own, zoom, place, horizon, horizon)
 
     chance, size, place, start = strip_draws

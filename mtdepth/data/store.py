@@ -56,6 +56,16 @@ class Record:
         return row if 0 <= row < camera.height else None
 
     @property
+    def is_hand_held(self) -> bool:
+        """Whether it is a lone camera's, with no steady ground."""
+        moment = self.sample.moment
+        return len(self.sample.images) == 1 and moment is not None and moment.ground is None
+
+    @property
+    def may_be_rearranged(self) -> bool:
+        return self.is_hand_held or self.horizon is not None
+
+    @property
     def digests(self) -> list[str]:
         """Of all the files' content that it was made from."""
         return [digest for note in self.notes.values() for digest in note.get("digests", ())]
@@ -88,7 +98,7 @@ class Store:
             [item.sample if isinstance(item, Record) else item for item in admitted]
         )
         self._any_masked = any(record.notes[IMAGES]["masked"] for record in self.records)
-        self._any_horizon = any(record.horizon is not None for record in self.records)
+        self._any_rearranged = any(record.may_be_rearranged for record in self.records)
 
     def arrays(self, record: Record) -> dict[str, np.ndarray]:
         """One sample, under the names that `data.frames` describes."""
@@ -111,9 +121,10 @@ class Store:
             arrays |= by_frame("mask", [np.ones(self.size, bool)] * self.dataset.views)
         if record.camera:
             arrays |= geometry_of(record.camera.resized(*self.size[::-1]))
-        if self._any_horizon:
+        if self._any_rearranged:
             horizon = record.horizon
             arrays["left.horizon"] = np.array([np.nan if horizon is None else horizon], np.float32)
+            arrays["left.hand_held"] = np.array([record.is_hand_held])
         return arrays
 
     def mask(self) -> np.ndarray | None:

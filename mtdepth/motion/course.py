@@ -12,7 +12,7 @@ from mtdepth.motion.poses import on_camera_axes
 from mtdepth.motion.route import MAX_LEG_FRAMES, Lack, Route
 
 # The distances to a frame's neighbours, over the depth of its typical corner. The near one
-# matches surely, and guides the matching of the far ones, which are precise.
+# matches surely, and guides the matching of the far ones, to which an error of pose matters less.
 NEAR, FAR = 0.025, 0.16
 MIN_DISTANCE = 0.012
 MAX_TURN = np.cos(np.radians(25))  # a neighbour that looks elsewhere shares too little
@@ -28,6 +28,7 @@ class Course:
     inverse_depths: np.ndarray  # of the typical corner
     ground: np.ndarray | None  # the plane, if it is steady
     lacks: dict[int, Lack]  # of the frames without a pose
+    is_precise: bool = True  # whether the poses fit the frames to a fraction of a pixel
 
     def motion(self, frame: int, other: int) -> np.ndarray:
         return np.linalg.solve(self.poses[other], self.poses[frame])
@@ -44,10 +45,9 @@ class Course:
         near = _nearest(sides[0], NEAR)
         shift = self.motion(frame, near)[:3, 3]
         is_sideways = abs(shift[2]) < SIDEWAYS * np.linalg.norm(shift)
-        far = [_nearest(sides[0], FAR)]
-        if is_sideways or far == [near]:
-            far += [_nearest(side, FAR) for side in sides[1:]]
-        return list(dict.fromkeys([near, *far]))
+        if self.is_precise and not is_sideways:
+            return [near]  # a far neighbour would put thin things at their background's depth
+        return list(dict.fromkeys([near, *(_nearest(side, FAR) for side in sides)]))
 
     def _side(self, frame: int, way: int) -> dict[int, float]:
         """The frames before (`way` -1) or after it that could serve, with their distances."""
@@ -113,4 +113,4 @@ def _along_poses(seen: Course, poses: np.ndarray, cuts: list[int]) -> Course:
     stretches[list(lacks)] = -1
     known = np.isfinite(seen.inverse_depths)
     inverse_depths = np.interp(frames, frames[known], seen.inverse_depths[known])
-    return Course(poses, stretches, inverse_depths, seen.ground, lacks)
+    return Course(poses, stretches, inverse_depths, seen.ground, lacks, is_precise=False)

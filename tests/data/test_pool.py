@@ -10,6 +10,7 @@ import tensorflow as tf
 from mtdepth.core.classes import IGNORE, ClassTable
 from mtdepth.data.augment import augment
 from mtdepth.data.batches import Batches
+from mtdepth.data.rearrange import rearranged
 from mtdepth.data.reference import in_reference_units
 from mtdepth.demo.street import CAR, CLASSES, ROAD, write_street
 from mtdepth.images import read_depth, read_ids, write_image
@@ -100,3 +101,20 @@ def test_rearranging_keeps_the_ground_in_its_rows_and_leaves_pairs_alone(mixed):
     errors = abs(CAMERA.depth_m(hints[frame, row, column]) / ground_m - 1)[row > 60]
     assert np.median(errors) < 0.04 and np.percentile(errors, 90) < 0.15
     assert (labels == CAR).mean() > 1.3 * (stored["left.labels"][is_lone] == CAR).mean()
+
+
+def test_a_hand_held_cameras_frames_are_only_zoomed():
+    def scene(inverse_depth):
+        labels = tf.fill([1, 8, 8, 1], CAR)
+        return {
+            "image": tf.ones([1, 8, 8, 3]),
+            "hints": tf.fill([1, 8, 8, 1], inverse_depth),
+            "labels": labels,
+        }
+
+    recipe = RECIPE.replace(zoom_share=1.0, strip_share=1.0, paste_share=1.0)
+    none, draws = tf.fill([1, 1], np.nan), tf.fill([1, 12], 0.5)
+    result = rearranged(
+        scene(0.1), scene(0.9), (none, none), tf.constant([[True]]), draws, recipe, (CAR,)
+    )
+    np.testing.assert_allclose(result["hints"], 0.1 * 1.6**0.5, rtol=1e-5)

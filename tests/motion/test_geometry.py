@@ -146,7 +146,7 @@ def test_frames_that_the_speed_does_not_reach_get_no_metres():
     travel_m = np.where(np.arange(20) < 8, np.arange(20), np.nan)
     course = find_course(Route(legs_of(line)), 20, Scale(None, travel_m), "line")
     assert course.lacks == dict.fromkeys(range(11, 20), Lack.NO_SCALE)
-    assert course.neighbours(6) == [5, 3] and not course.neighbours(15)
+    assert course.neighbours(6) == [5] and not course.neighbours(15)
 
 
 def test_motion_fills_a_pairs_gaps_at_its_scale_and_yields_where_they_differ():

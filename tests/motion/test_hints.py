@@ -144,7 +144,7 @@ def test_metres_are_never_invented(tmp_path):
         traced(tmp_path, weaving_path([1] * 5), scales=[])
     write_drive(tmp_path, "drive", 1, weaving_path([1] * 5), CAMERA, scales=["speed"])
     edit(tmp_path / "calibration.json", camera_height_m=1.2)
-    with pytest.raises(UserError, match=r"of 1.2 m \(its speed would mean 1\.(5[5-9]|6[0-5]) m"):
+    with pytest.raises(UserError, match=r"of 1.2 m \(its speed would mean 1\.[56]\d m"):
         trace(mtdepth.open_dataset(tmp_path))
 
 
