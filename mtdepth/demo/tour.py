@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from mtdepth.core.runs import RunFolder
 from mtdepth.demo.drive import CarAhead, weaving_path, write_drive
 from mtdepth.demo.street import write_street
 from mtdepth.errors import UserError
@@ -51,7 +52,9 @@ def demo(out: StrPath, steps: int, video: bool = False) -> dict[str, Any]:
         raise UserError(
             f"{out} holds the demo {'without' if video else 'with'} --video. Choose another --out."
         )
-    run = train(folder / "train", folder / "run", RECIPE, steps=steps, encoder_weights="random")
+    # A demo that was begun keeps its own recipe, which may be an earlier version's.
+    recipe = None if RunFolder(folder / "run").checkpoints() else RECIPE
+    run = train(folder / "train", folder / "run", recipe, steps=steps, encoder_weights="random")
     model = load(run)
     truths = [read_depth(path) for path in find_files(folder / "test" / "depth")]
     result = evaluate("stereo", folder / "test", model=model)
