@@ -97,6 +97,7 @@ def test_the_total_has_the_papers_weights():
 
 def test_the_hint_and_sky_terms_on_values_worked_by_hand():
     recipe = FAST.replace(semantic=False, image_weight=0, max_disparity=0.5, start_disparity=0.05)
+    recipe = recipe.replace(hint_tolerance=0.0)
     disparity = column([0.1, 0.1, 0.1, 0.1, 0.1, 0.3])
     # Right; twice too far; twice too near; ten times too far; no hint; sky, whose hint is dropped.
     batch = {
