@@ -56,12 +56,47 @@ class Conv(keras.layers.Layer):
             return cpu_kernels.convolve(x, kernel)
         if self.stride == 1:
             return cpu_kernels.conv2d(x, kernel, 1, "SAME")
-        margin = [self.size // 2] * 2
-        x = tf.pad(x, [[0, 0], margin, margin, [0, 0]]) if self.size > 1 else x
-        return cpu_kernels.conv2d(x, kernel, self.stride, "VALID")
+        return cpu_kernels.conv2d(_padded(x, self.size), kernel, self.stride, "VALID")
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape[0], -(-shape[1] // self.stride), -(-shape[2] // self.stride), self.filters
+
+
+class DepthwiseConv(keras.layers.Layer):
+    """A square convolution of each channel by itself, padded as `Conv` is, without a bias.
+
+    The kernel is [size, size, 1, C]: as in `Conv`, the last axis is the output's channels.
+    """
+
+    def __init__(self, size: int = 3, stride: int = 1, **options: Any) -> None:
+        super().__init__(**options)
+        self.size, self.stride = size, stride
+
+    def build(self, shape: tuple[int, ...]) -> None:
+        sizes = self.size, self.size, 1, shape[-1]
+        self.kernel = self.add_weight(sizes, "lecun_uniform", name="kernel")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        kernel = tf.reshape(self.kernel, [self.size, self.size, -1, 1])
+        if current_form() is Form.CPU_TRAINING:
+            # In 16 bits, a CPU's gradients are up to 30 times slower.
+            y = self._convolve(tf.cast(x, tf.float32), tf.cast(kernel, tf.float32))
+            return tf.cast(y, x.dtype)
+        return self._convolve(x, kernel)
+
+    def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        strides = [1, self.stride, self.stride, 1]
+        if self.stride == 1:
+            return tf.nn.depthwise_conv2d(x, kernel, strides, "SAME")
+        return tf.nn.depthwise_conv2d(_padded(x, self.size), kernel, strides, "VALID")
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return shape[0], -(-shape[1] // self.stride), -(-shape[2] // self.stride), shape[3]
+
+
+def _padded(x: tf.Tensor, size: int) -> tf.Tensor:
+    margin = [size // 2] * 2
+    return tf.pad(x, [[0, 0], margin, margin, [0, 0]]) if size > 1 else x
 
 
 class Elu(keras.layers.Layer):

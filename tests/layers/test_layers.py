@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from mtdepth import images
 from mtdepth.layers import cpu_kernels, resampling
-from mtdepth.layers.forms import Form, using
+from mtdepth.layers.convolution import DepthwiseConv
+from mtdepth.layers.forms import Form, compiled, using
 from mtdepth.layers.normalization import BatchNorm
 from mtdepth.layers.pooling import ChannelAttention, SpatialPyramidPooling
 from mtdepth.layers.transformer import Gelu, LayerNorm
@@ -135,6 +136,54 @@ def test_a_batch_of_one_avoids_conv2d_and_gets_its_values(stride, padding):
             traced = function.get_concrete_function(tf.TensorSpec([batch, 7, 9, 3]))
         assert "Conv2D" not in {op.type for op in traced.graph.get_operations()}
         np.testing.assert_allclose(traced(x), tf.nn.conv2d(x, kernel, stride, padding), atol=1e-5)
+
+
+@pytest.mark.parametrize("form", Form)
+@pytest.mark.parametrize(("batch", "size", "stride"), [(1, 3, 1), (2, 5, 1), (2, 3, 2), (1, 5, 2)])
+def test_a_depthwise_convolution_is_opencvs_filter_of_each_channel(form, batch, size, stride):
+    x, layer = normal(batch, 6, 9, 3), DepthwiseConv(size, stride)
+    with using(form):
+        result = layer(tf.constant(x))
+    assert result.shape == layer.compute_output_shape(x.shape)
+    for image, channel in np.ndindex(batch, 3):
+        taps = layer.kernel.numpy()[:, :, 0, channel]
+        expected = cv2.filter2D(x[image, ..., channel], -1, taps, borderType=cv2.BORDER_CONSTANT)
+        np.testing.assert_allclose(
+            result[image, ..., channel], expected[::stride, ::stride], atol=1e-5
+        )
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize(
+    ("policy", "tolerance"), [("float32", 1e-5), ("mixed_bfloat16", 3e-2), ("mixed_float16", 4e-3)]
+)
+def test_a_depthwise_convolution_keeps_its_values_and_gradients_in_training(
+    policy, tolerance, stride
+):
+    x = tf.constant(normal(2, 4, 6, 8))
+
+    def results(policy, form, wrap):
+        layer = DepthwiseConv(5, stride, dtype=policy)
+        layer.build(x.shape)
+        layer.set_weights([normal(5, 5, 1, 8, seed=1)])
+
+        def step(x):
+            with tf.GradientTape() as tape, using(form):
+                tape.watch(x)
+                y = layer(x)
+            assert y.dtype == layer.compute_dtype
+            dy = tf.cast(normal(*y.shape, seed=2), y.dtype)
+            return [tf.cast(y, tf.float32), *tape.gradient(y, [x, layer.kernel.value], dy)]
+
+        return wrap(step)(x)
+
+    def graph(function):
+        return tf.function(function, autograph=False)
+
+    wanted = results("float32", Form.PLAIN, graph)
+    for form, wrap in (Form.PLAIN, graph), (Form.CPU_TRAINING, graph), (Form.PLAIN, compiled):
+        for actual, expected in zip(results(policy, form, wrap), wanted, strict=True):
+            np.testing.assert_allclose(actual, expected, atol=tolerance * np.abs(expected).max())
 
 
 def test_batch_norm_is_keras():

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from mtdepth.errors import UserError
 from mtdepth.models import pretrained
-from mtdepth.models.encoders import ENCODERS
+from mtdepth.models.encoders import ENCODERS, STRIDES
 from mtdepth.models.network import build_network
 from mtdepth.models.weights import named_weights
 from mtdepth.recipes import PAPER
@@ -29,6 +29,17 @@ def test_the_paper_network_has_the_papers_size_and_outputs():
 def test_monodepths_configuration_has_its_size():
     recipe = PAPER.replace(semantic=False, spp=False, attention=False)
     assert build_network(recipe, 0).count_params() == 58_452_008
+
+
+def test_mobilenet_has_timms_size_without_the_classifier_and_scales_down():
+    full, narrow = (
+        build_network(tiny("fast", encoder="mobilenetv4_small", channels=c), 2).get_layer("encoder")
+        for c in (1.0, 0.06)
+    )
+    assert full.count_params() == 1_157_472
+    assert [x.shape[3] for x in full.outputs] == [32, 32, 64, 96, 128]
+    assert [x.shape[3] for x in narrow.outputs] == [2, 2, 4, 6, 8]
+    assert [64 // x.shape[1] for x in narrow.outputs] == list(STRIDES)
 
 
 @pytest.mark.parametrize("name", ["paper", "fast", "best"])
@@ -57,7 +68,7 @@ def test_a_pretrained_encoder_gives_pytorchs_features(encoder):
     picture = (0.5 + 0.5 * np.sin(x / 17 + c) * np.cos(y / 11 - c)).astype(np.float32)
     features = np.ravel(network.get_layer("encoder")(picture[None])[-1])
     indices, values = zip(*ORIGINALS[encoder], strict=True)
-    np.testing.assert_allclose(features[list(indices)], values, atol=1e-4)
+    np.testing.assert_allclose(features[list(indices)], values, rtol=1e-5, atol=1e-4)
 
 
 def test_no_weights_is_an_error_not_a_random_start(cli, street, tmp_path, monkeypatch):

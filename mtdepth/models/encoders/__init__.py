@@ -12,7 +12,7 @@ from keras import KerasTensor
 from mtdepth import plugins
 from mtdepth.errors import UserError
 from mtdepth.models import paper
-from mtdepth.models.encoders import dinov2, resnet
+from mtdepth.models.encoders import dinov2, mobilenet, resnet
 from mtdepth.recipes import Recipe
 
 STRIDES = 2, 4, 8, 16, 32
@@ -44,6 +44,10 @@ def _dinov2(hub_name: str) -> Encoder:
 
 ENCODERS = {
     "paper": Encoder(paper.encode),
+    "mobilenetv4_small": Encoder(
+        mobilenet.encode,
+        Pretrained("timm/mobilenetv4_conv_small.e2400_r224_in1k", resnet.pretrained_value),
+    ),
     "resnet18": _resnet("timm/resnet18.tv_in1k"),
     "resnet50": _resnet("timm/resnet50.tv_in1k"),
     "dinov2_small": _dinov2("facebook/dinov2-small"),
