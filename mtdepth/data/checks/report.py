@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import logging
 from dataclasses import dataclass
 
 import numpy as np
 
+from mtdepth.core.classes import ClassTable
 from mtdepth.data.checks.survey import Survey, survey
 from mtdepth.data.checks.video import route_maps, video_lines
 from mtdepth.data.decoding import Decoded, camera_of, decode
-from mtdepth.data.labels import pixel_counts, refuse_lost_class
+from mtdepth.data.labels import indices_in, pixel_counts, read_labels, refuse_lost_class
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.labels import Labels
 from mtdepth.data.targets.motion import has_enough_hints, motion_hints
@@ -21,6 +23,8 @@ from mtdepth.images import resize_nearest, to_network_size
 from mtdepth.io.colors import color_disparity
 from mtdepth.io.parallel import evenly, thread_map
 from mtdepth.motion.route import Lack
+
+log = logging.getLogger(__name__)
 
 DECODED_SAMPLES = 400
 MATCHED_FRAMES = 40  # of a video's decoded frames, which take longer
@@ -52,9 +56,11 @@ class Report:
         """What has passed, which is only what was measured. Raises if the data has not."""
         dataset = self.dataset
         dataset.refuse_faults()
+        notes = []
         if dataset.classes:
-            found = np.flatnonzero(sum(item.class_pixels for item in self.seen)).tolist()
+            found = _indices_found(dataset, dataset.classes, self.seen)
             refuse_lost_class(dataset.classes, found, dataset.root)
+            notes = _absent_classes(dataset.classes, found)
         hints = [item.hints for item in self.seen if item.hints is not None]
         if hints and not any(has_enough_hints((values > 0).mean()) for values in hints):
             raise UserError(
@@ -74,13 +80,13 @@ class Report:
                 )
         total, passed = len(dataset.samples), len(self.seen) - unmeasured
         if passed == total:
-            return "No faults found."
+            return "\n".join([*notes, "No faults found."])
         sentences = [f"{passed:,} of the {total:,} samples were measured, and are sound."]
         if unmeasured:
             sentences.append(f"{unmeasured:,} had too little texture to measure.")
         if len(self.seen) < total:
             sentences.append("--all decodes the others.")
-        return " ".join(sentences)
+        return "\n".join([*notes, " ".join(sentences)])
 
 
 def check(dataset: Dataset, everything: bool = False, motion: bool = False) -> Report:
@@ -197,4 +203,30 @@ def _classes(dataset: Dataset, seen: list[_Seen]) -> list[str]:
     shares = [*zip(dataset.classes.names, pixels, strict=False), ("(ignored)", pixels[-1])]
     return [f"Labels:     {dataset.classes.source or 'source not stated'}"] + [
         f"  {name:20} {count / pixels.sum():7.2%}" for name, count in shares
+    ]
+
+
+def _indices_found(dataset: Dataset, classes: ClassTable, seen: list[_Seen]) -> set[int]:
+    """The classes in all the labels, of both views. It reads on only while one is missing."""
+    found = set(np.flatnonzero(sum(item.class_pixels for item in seen)).tolist())
+    wanted = set(range(len(classes)))
+    if wanted <= found:
+        return found
+    paths = [path for sample in dataset.samples for path in sample.labels if path]
+    log.info("Looking for the rarest classes in all %s label files.", f"{len(paths):,}")
+    for indices in thread_map(lambda path: indices_in(read_labels(path, classes)), paths):
+        found.update(indices)
+        if wanted <= found:
+            break
+    return found
+
+
+def _absent_classes(classes: ClassTable, found: set[int]) -> list[str]:
+    names = [repr(name) for index, name in enumerate(classes.names) if index not in found]
+    if not names:
+        return []
+    kind, them = ("class", "it") if len(names) == 1 else ("classes", "them")
+    return [
+        f"No label file has a pixel of the {kind} {', '.join(names)}, so a model cannot learn "
+        f"{them} from this data: if you need {them}, add labelled images that show {them}."
     ]
