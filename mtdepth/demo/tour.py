@@ -10,15 +10,15 @@ import numpy as np
 
 from mtdepth.core.runs import RunFolder
 from mtdepth.demo.drive import CarAhead, weaving_path, write_drive
+from mtdepth.demo.figures import Panel, Row, depth_panel, labels_panel, save_grid
 from mtdepth.demo.street import write_street
 from mtdepth.errors import UserError
 from mtdepth.evaluation.evaluate import evaluate
 from mtdepth.exporting.export import export
 from mtdepth.gate.outputs import OutputFolder
 from mtdepth.gate.ownership import untouched_json
-from mtdepth.images import find_files, read_depth, read_image, write_image
+from mtdepth.images import find_files, read_depth, read_image
 from mtdepth.inference.model import Model, load
-from mtdepth.io.colors import color_disparity
 from mtdepth.io.files import StrPath, inside, write_json
 from mtdepth.recipes import get_recipe
 from mtdepth.training.train import train
@@ -62,7 +62,7 @@ def demo(out: StrPath, steps: int, video: bool = False) -> dict[str, Any]:
     with outputs.write("demo.json") as partial:
         write_json(partial, result)
     with outputs.write("demo.png") as partial:
-        write_image(partial, _picture(model, folder / "test", truths[:3]))
+        save_grid(partial, _rows(model, folder / "test", truths[:3]))
     with outputs.write("saved_model") as partial:
         export(run, partial)
     return result
@@ -99,17 +99,20 @@ def best_constant_abs_rel(truths: list[np.ndarray], max_depth_m: float) -> float
     return float(np.sum(weights * abs(depths - best)))
 
 
-def _picture(model: Model, test: Path, truths: list[np.ndarray]) -> np.ndarray:
-    """A row for each street: image, predicted depth, predicted labels, true depth."""
+def _rows(model: Model, test: Path, truths: list[np.ndarray]) -> list[Row]:
+    """The picture's row for each street."""
     assert model.camera and model.classes
-    rows = []
+    nearest_m = model.camera.depth_m(model.recipe.max_disparity)
+    rows: list[Row] = []
     for path, truth_m in zip(find_files(test / "left"), truths, strict=False):
         result = model.predict(read_image(path))
-        predicted, true = (
-            color_disparity(model.camera.depth_m(depth_m), model.recipe.max_disparity)
-            for depth_m in (result.depth_m, np.where(truth_m > 0, truth_m, np.inf))
-        )
+        assert result.depth_m is not None and result.labels is not None
         rows.append(
-            np.hstack([result.image, predicted, model.classes.palette[result.labels], true])
+            {
+                "Image": Panel(result.image),
+                "Predicted depth": depth_panel(result.depth_m, nearest_m),
+                "Predicted labels": labels_panel(result.labels, model.classes),
+                "True depth": depth_panel(truth_m, nearest_m),
+            }
         )
-    return np.vstack(rows)
+    return rows

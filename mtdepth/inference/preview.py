@@ -11,7 +11,7 @@ from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import ClassTable
 from mtdepth.images import resize_bilinear, resize_nearest, to_network_size
 from mtdepth.inference.prediction import Prediction
-from mtdepth.io.colors import COLORS, OCTAVES, color_disparity
+from mtdepth.io.colors import COLORS, color_disparity, depth_ticks
 
 WIDTHS = 480, 1024  # a preview's narrowest and widest
 MAX_HEIGHT = 1024
@@ -51,10 +51,9 @@ def _scale(width: int, nearest_m: float | None) -> np.ndarray:
     if nearest_m is None:
         _write(strip, "near to far, with no scale in metres", 4, 12)
         return strip
-    first = math.floor(math.log10(nearest_m))
-    for metres in (step * 10.0**power for power in range(first, first + 3) for step in (1, 2, 5)):
-        x = round(math.log2(metres / nearest_m) / OCTAVES * (width - 1))
-        if 0 <= x < width - 44:
+    for place, metres in depth_ticks(nearest_m):
+        x = round(place * (width - 1))
+        if x < width - 44:
             strip[2:18, x] = _WHITE
             _write(strip, f"{metres:g} m", x + 3, 12)
     return strip
