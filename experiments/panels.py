@@ -1,27 +1,35 @@
-"""The pictures that the figures are made of, each uint8 RGB at its image's size."""
+"""The pictures that the figures are made of, each at its image's size."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+import dataclasses
 
 import cv2
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.figure import Figure
 
+from mtdepth.demo.figures import DEPTH_TITLE, Panel, Row, Scale, depth_panel
 from mtdepth.inference.model import Model, Prediction
-from mtdepth.io.colors import color_disparity
 
 NEAREST_M = 2.0
 LARGEST_ERROR = 0.5
-Panels = Mapping[str, np.ndarray]
+POINT = np.ones((5, 3), np.uint8)  # a lone LiDAR point is drawn this large, so that it shows
+ERROR_COLORS = colormaps["turbo"]
+ERROR_SCALE = Scale(
+    "Relative error of depth (%)",
+    tuple(map(tuple, ERROR_COLORS(np.arange(ERROR_COLORS.N), bytes=True)[:, :3].tolist())),
+    (
+        *((place, f"{100 * LARGEST_ERROR * place:.0f}") for place in (0, 0.2, 0.4, 0.6, 0.8)),
+        (1, f"≥{100 * LARGEST_ERROR:.0f}"),
+    ),
+)
 
 
-def depth(depth_m: np.ndarray) -> np.ndarray:
+def depth(depth_m: np.ndarray, title: str = DEPTH_TITLE) -> Panel:
     """Depth on one scale for every figure: bright at `NEAREST_M`, black where there is none."""
-    inverse = np.divide(1, depth_m, out=np.zeros_like(depth_m), where=depth_m > 0)
-    return color_disparity(_thicken(inverse), 1 / NEAREST_M)
+    known = depth_m > 0
+    nearest_neighbour_m = cv2.erode(np.where(known, depth_m, np.inf), POINT)
+    return depth_panel(np.where(known, depth_m, nearest_neighbour_m), NEAREST_M, title)
 
 
 def predicted_depth(model: Model, prediction: Prediction) -> np.ndarray:
@@ -31,42 +39,28 @@ def predicted_depth(model: Model, prediction: Prediction) -> np.ndarray:
     return as_trained if prediction.depth_m is None else prediction.depth_m
 
 
-def error(predicted_m: np.ndarray, truth_m: np.ndarray) -> np.ndarray:
-    """Relative error at the pixels that have truth: blue at 0, red at `LARGEST_ERROR`."""
+def error(predicted_m: np.ndarray, truth_m: np.ndarray) -> Panel:
+    """Relative error on `ERROR_SCALE`, and black where there is no truth."""
     known = truth_m > 0
-    errors = _thicken(np.where(known, abs(predicted_m - truth_m) / np.where(known, truth_m, 1), 0))
-    colors = colormaps["turbo"](errors / LARGEST_ERROR, bytes=True)[..., :3]
-    return colors * (errors > 0)[..., None]
+    errors = np.divide(abs(predicted_m - truth_m), truth_m, out=np.zeros(known.shape), where=known)
+    errors = np.where(known, errors, cv2.dilate(errors, POINT))
+    colors = ERROR_COLORS(errors / LARGEST_ERROR, bytes=True)[..., :3]
+    return Panel(colors * cv2.dilate(known.astype(np.uint8), POINT)[..., None], ERROR_SCALE)
 
 
-def _thicken(sparse: np.ndarray) -> np.ndarray:
-    return np.where(sparse > 0, sparse, cv2.dilate(sparse, np.ones((5, 3), np.uint8)))
-
-
-def with_details(panels: Panels, difference: np.ndarray) -> Panels:
+def with_details(row: Row, difference: np.ndarray) -> Row:
     """Box the region where two models differ most in each panel, and add it, enlarged, below."""
     height, width = difference.shape
     size = width // 4, height // 4
     means = cv2.boxFilter(difference.astype(np.float32), -1, size, anchor=(0, 0))
     x, y = cv2.minMaxLoc(means[: height - size[1], : width - size[0]])[3]
     stacked = {}
-    for title, panel in panels.items():
-        detail = cv2.resize(panel[y : y + size[1], x : x + size[0]], (width, height))
-        boxed = cv2.rectangle(panel.copy(), (x, y), (x + size[0], y + size[1]), (255, 0, 0), 3)
-        stacked[title] = np.vstack([boxed, detail])
+    for title, panel in row.items():
+        region = panel.pixels[y : y + size[1], x : x + size[0]]
+        # Blending would make colours that the legend does not have.
+        detail = cv2.resize(region, (width, height), interpolation=cv2.INTER_NEAREST)
+        boxed = panel.pixels.copy()
+        cv2.rectangle(boxed, (x, y), (x + size[0], y + size[1]), (255, 0, 0), 3)
+        cv2.rectangle(detail, (0, 0), (width - 1, height - 1), (255, 0, 0), 7)
+        stacked[title] = dataclasses.replace(panel, pixels=np.vstack([boxed, detail]))
     return stacked
-
-
-def save_grid(path: Path, caption: str, rows: Sequence[Panels]) -> None:
-    height, width = next(iter(rows[0].values())).shape[:2]
-    inches = 4 * len(rows[0]), 4 * height / width * len(rows) + 0.7
-    figure = Figure(inches, layout="constrained")
-    figure.suptitle(caption)
-    for index, (row, axes) in enumerate(
-        zip(rows, figure.subplots(len(rows), len(rows[0]), squeeze=False), strict=True)
-    ):
-        for (title, picture), axis in zip(row.items(), axes, strict=True):
-            axis.imshow(picture, interpolation="antialiased")
-            axis.set_axis_off()
-            axis.set_title("" if index else title, fontsize=10)
-    figure.savefig(path, dpi=150)
