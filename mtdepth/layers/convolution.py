@@ -78,14 +78,13 @@ class DepthwiseConv(keras.layers.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         kernel = tf.reshape(self.kernel, [self.size, self.size, -1, 1])
-        if current_form() is Form.CPU_TRAINING:
-            # In 16 bits, a CPU's gradients are up to 30 times slower.
-            y = self._convolve(tf.cast(x, tf.float32), tf.cast(kernel, tf.float32))
-            return tf.cast(y, x.dtype)
-        return self._convolve(x, kernel)
-
-    def _convolve(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         strides = [1, self.stride, self.stride, 1]
+        if current_form() is Form.CPU_TRAINING:
+            # With listed margins the gradients are TensorFlow's own, which on several threads are
+            # faster than oneDNN's. In bfloat16 they can be 30 times slower than in float32.
+            x32, kernel32 = tf.cast(x, tf.float32), tf.cast(kernel, tf.float32)
+            y = tf.nn.depthwise_conv2d(x32, kernel32, strides, _margins(self.size))
+            return tf.cast(y, x.dtype)
         if self.stride == 1:
             return tf.nn.depthwise_conv2d(x, kernel, strides, "SAME")
         return tf.nn.depthwise_conv2d(_padded(x, self.size), kernel, strides, "VALID")
@@ -94,9 +93,13 @@ class DepthwiseConv(keras.layers.Layer):
         return shape[0], -(-shape[1] // self.stride), -(-shape[2] // self.stride), shape[3]
 
 
-def _padded(x: tf.Tensor, size: int) -> tf.Tensor:
+def _margins(size: int) -> list[list[int]]:
     margin = [size // 2] * 2
-    return tf.pad(x, [[0, 0], margin, margin, [0, 0]]) if size > 1 else x
+    return [[0, 0], margin, margin, [0, 0]]
+
+
+def _padded(x: tf.Tensor, size: int) -> tf.Tensor:
+    return tf.pad(x, _margins(size)) if size > 1 else x
 
 
 class Elu(keras.layers.Layer):
