@@ -4,6 +4,7 @@ Flags after a bare -- go to every mtdepth train. See experiments/ablations.md.""
 
 from __future__ import annotations
 
+import collections
 import gc
 import statistics
 import sys
@@ -19,21 +20,26 @@ from mtdepth.cli.parsing import define_path
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.errors import UserError
-from mtdepth.metrics import Confusion, depth_metrics
+from mtdepth.evaluation.regions import REGIONS
+from mtdepth.metrics import Confusion, abs_rel
 
 ARGUMENTS = "[-- TRAIN_FLAG...]"
 WITHOUT = {
     "nothing": "--recipe=fast",
     "hints": "--hint_weight=0",
-    "muon": "--nomuon",
-    "image_loss": "--image_weight=0",
+    "slopes": "--slope_weight=0",
+    "rearranging": "--zoom_share=0 --strip_share=0 --paste_share=0",
+    "things": "--thing_weight=0 --nomend_hints",
     "labels": "--nosemantic",
+    "image_loss": "--image_weight=0",
+    "muon": "--nomuon",
     "sky": "--sky_weight=0",
     "averaging": "--average_share=0",
     "class_balance": "--class_balance=0",
 }
 MAX_DEPTH_M = 80.0
 UNSCORED_TOP = 0.4  # of the rows: matching is least sure of what is far
+FEW_PIXELS = 20
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -53,7 +59,7 @@ def main(flags: absl_flags.FlagValues, train_flags: list[str]) -> None:
         for seed in flags.seeds:
             run = flags.out / row / f"seed{seed}"
             own = f"--data={flags.data}", f"--val_list={flags.held_out}", f"--out={run}"
-            dispatch(["train", *own, f"--seed={seed}", WITHOUT[row], *train_flags])
+            dispatch(["train", *own, f"--seed={seed}", *WITHOUT[row].split(), *train_flags])
             scores.append(held_out_scores(run, flags.data, flags.held_out))
             gc.collect()  # frees the device's memory for the next run
         means = {name: statistics.mean(each[name] for each in scores) for name in scores[0]}
@@ -66,7 +72,7 @@ def held_out_scores(run: Path, data: Path, held_out: Path) -> dict[str, float]:
     model, dataset = mtdepth.load(run), mtdepth.open_dataset(data, held_out, labelled=True)
     height, width = model.size
     store = Store(dataset, height, width, targets_for(dataset, model.recipe.max_disparity))
-    errors, confusion = [], Confusion(len(dataset.classes))
+    errors, confusion = collections.defaultdict(list), Confusion(len(dataset.classes))
     for record in store.records:
         sample = store.arrays(record)
         hints, labels = sample["left.hints"][..., 0].astype(float), sample["left.labels"][..., 0]
@@ -74,13 +80,15 @@ def held_out_scores(run: Path, data: Path, held_out: Path) -> dict[str, float]:
         camera = record.camera
         assert camera
         scored = (hints > camera.depth_m(MAX_DEPTH_M)) & (labels != dataset.classes.sky)
-        scored[: int(UNSCORED_TOP * len(scored))] = False
-        if scored.any():
-            predicted_m = model.camera.depth_m(maps["disparity"][0][scored]).clip(max=MAX_DEPTH_M)
-            errors.append(depth_metrics(camera.depth_m(hints[scored]), predicted_m)["abs_rel"])
+        regions = {name: np.isin(labels, dataset.classes.indices(x)) for name, x in REGIONS.items()}
+        is_low = np.arange(height)[:, None] >= int(UNSCORED_TOP * height)
+        predicted_m = model.camera.depth_m(maps["disparity"][0]).clip(max=MAX_DEPTH_M)
+        for name, region in {"abs_rel": is_low, **regions}.items():
+            if (inside := scored & region).sum() > FEW_PIXELS:
+                errors[name].append(abs_rel(camera.depth_m(hints[inside]), predicted_m[inside]))
         if "labels" in maps:
             confusion.add(labels, maps["labels"][0])
-    scores = {"abs_rel": float(np.mean(errors))}
+    scores = {name: float(np.mean(values)) for name, values in errors.items()}
     if model.classes:
         scores["miou"] = confusion.mean_iou()
     return scores

@@ -15,7 +15,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from mtdepth.errors import UserError
 from mtdepth.io import limits
@@ -105,6 +105,13 @@ def has_16_bits(path: StrPath) -> bool:
             return _is_deep(image)
     except UserError:
         return False
+
+
+def image_size(path: StrPath) -> tuple[int, int]:
+    """The upright (width, height), from the file's header alone."""
+    with _opened(path) as image:
+        is_on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if is_on_its_side else image.size
 
 
 def read_pixels(path: StrPath) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A recipe: every setting that shapes the weights. `paper`, `fast` and `best` are values of it."""
+"""A recipe: every setting that shapes the weights. Each named recipe is a value of it."""
 
 from __future__ import annotations
 
@@ -41,9 +41,10 @@ class Recipe:
     height: int = _number(256, "Network height, a multiple of 32. 0: from the data.")
     width: int = _number(512, "Network width, a multiple of 32. 0: from the data.")
     encoder: str = _setting(
-        "paper", "paper, resnet18, resnet50, dinov2_small, _base or _large, or a plugin's."
+        "paper",
+        "paper, mobilenetv4_small, resnet18, resnet50, dinov2_small, _base, _large, or a plugin's.",
     )
-    decoder: Literal["paper", "light"] = _setting("paper", "The decoder.")
+    decoder: Literal["paper", "light", "slim"] = _setting("paper", "The decoder.")
     channels: float = _number(1.0, "Multiplies every layer's channels.", low=0.01, high=4)
     share_decoder: bool = _setting(True, "Paper decoder: the tasks share levels 6 and 5.")
     spp: bool = _setting(True, "Paper decoder: spatial pyramid pooling after the encoder.")
@@ -66,6 +67,7 @@ class Recipe:
     smoothness_weight: float = _number(0.1, "Weight of edge-aware smoothness.")
     semantic_weight: float = _number(0.1, "Weight of the cross-entropy.")
     class_balance: float = _number(0.0, "0: pixels weigh alike. 1: classes do.", high=1)
+    rare_share: float = _number(0.005, "Rarer classes, in an image, weigh no more.", 1e-6, 1)
     cross_task: Literal["paper", "ramirez", "none"] = _setting(
         "paper", "The loss that ties the tasks."
     )
@@ -75,6 +77,11 @@ class Recipe:
     )
     hint_weight: float = _number(0.0, "Weight of the hints, from stereo matching or motion.")
     hint_tolerance: float = _number(0.0, "Relative errors under this pull less hard.", high=1)
+    hint_lean: float = _number(1.0, "1: too far costs as in abs_rel. 0: as too near does.", high=1)
+    slope_weight: float = _number(0.0, "Weight of the hints' changes from pixel to pixel.")
+    thing_weight: float = _number(0.0, "How much more the hints of people and thin things weigh.")
+    mend_hints: bool = _setting(False, "Make the hints of things follow their labels.")
+    teacher_weight: float = _number(1.0, "Weight of the depth of --teacher.")
     sky_weight: float = _number(0.0, "Weight of the pull of sky pixels toward infinity.")
     extra_losses: tuple[tuple[str, float], ...] = _setting((), "Plugins' terms: NAME:WEIGHT,...")
 
@@ -82,9 +89,9 @@ class Recipe:
     flip: bool = _setting(True, "Mirror and swap the views, half the time.")
     color_jitter: float = _number(1.0, "Strength of the colour changes; 1 is the paper's.", high=2)
     hue_jitter: float = _number(0.0, "Strength of the changes of hue and saturation.", high=2)
-    zoom_share: float = _number(0.0, "Share of video frames that are zoomed.", high=1)
+    zoom_share: float = _number(0.0, "Share of frames that are zoomed.", high=1)
     strip_share: float = _number(0.0, "Share that get a strip of another frame.", high=1)
-    paste_share: float = _number(0.0, "Share that get another's people and vehicles.", high=1)
+    paste_share: float = _number(0.0, "Share that get another's things.", high=1)
 
     # The optimisation
     batch_size: int = _number(8, "Pairs a step, over all devices.", low=1, high=4096)
@@ -205,10 +212,16 @@ FAST = PAPER.replace(
     reference_camera=True,
     left_right_weight=0.0,
     smoothness_weight=0.0,
-    class_balance=0.5,
+    semantic_weight=0.4,
+    class_balance=0.75,
+    rare_share=0.002,
     cross_task="none",
     hint_weight=1.0,
     hint_tolerance=0.1,
+    hint_lean=0.5,
+    slope_weight=3.0,
+    thing_weight=3.0,
+    mend_hints=True,
     sky_weight=0.1,
     hue_jitter=1.0,
     zoom_share=0.7,
@@ -229,10 +242,10 @@ BEST = FAST.replace(
     encoder="dinov2_small",
     token_px=10,
     frozen_blocks=8,
-    semantic_weight=0.3,
     encoder_rate_factor=0.02,
 )
-RECIPES = {recipe.name: recipe for recipe in (PAPER, FAST, BEST)}
+TINY = FAST.replace(name="tiny", encoder="mobilenetv4_small", decoder="slim")
+RECIPES = {recipe.name: recipe for recipe in (PAPER, TINY, FAST, BEST)}
 
 
 def get_recipe(name: str = DEFAULT_RECIPE, **changes: Any) -> Recipe:

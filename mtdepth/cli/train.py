@@ -43,6 +43,8 @@ def define(flags: absl_flags.FlagValues) -> None:
     define_path(
         flags, "init_from", "Start from the weights of this run, SavedModel or weights file."
     )
+    text = "Also learn from this run or export, or from an ONNX model of relative inverse depth."
+    absl_flags.DEFINE_string("teacher", None, text, flags)
     text = "A .safetensors file in place of the hub's, or 'random' to train from scratch."
     absl_flags.DEFINE_string("encoder_weights", None, text, flags)
     text = "Of the network's arithmetic. Default: auto, or the run's own when resuming."

@@ -29,6 +29,8 @@ VEHICLES = frozenset(
     | {"forklift", "tractor"}
 )
 MOVERS = PEOPLE | VEHICLES
+THIN = frozenset({"pole", "traffic light", "traffic sign", "light", "sign"})
+THINGS = MOVERS | THIN
 GROUNDS = frozenset(
     {"road", "sidewalk", "terrain", "ground", "floor", "parking", "pavement", "grass", "path"}
     | {"lane", "lane marking", "crosswalk", "rail track"}
@@ -84,8 +86,8 @@ class ClassTable:
         return next((i for i, name in enumerate(self.names) if name.lower() == "sky"), None)
 
     def indices(self, names: Collection[str]) -> list[int]:
-        """Of the classes that have one of these lower-case names."""
-        return [i for i, name in enumerate(self.names) if name.lower() in names]
+        """Of the classes that have one of these lower-case names. An underscore is a space."""
+        return [i for i, name in enumerate(self.names) if name.lower().replace("_", " ") in names]
 
     @property
     def palette(self) -> np.ndarray:

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from mtdepth.data.frames import FRAMES
-from mtdepth.data.rearrange import rearranged
+from mtdepth.data.frames import DEPTHS, DONORS, FRAMES
+from mtdepth.data.rearrange import Scene, rearranged
 from mtdepth.recipes import Recipe
 
 DRAWS, HUE_DRAWS = 7, 3
@@ -17,11 +17,12 @@ LARGEST_HUE_TURN = math.radians(27)
 Tensors = Mapping[str, tf.Tensor]
 
 
-def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dict[str, tf.Tensor]:
+def augment(batch: Tensors, recipe: Recipe) -> dict[str, tf.Tensor]:
     """What the losses take, from a batch as it is stored (see `data.frames`) with its "draws".
 
     Images become float32 in [0, 1]. Only the input frame keeps its targets, under their bare
-    names: "labels" as int32, and "hints" as float32. `movers` are the classes that may be pasted.
+    names: "labels" as int32, and "hints" as float32.
+    In a rearranged pair, "paired" is 1 where the left view still shows what the right one does.
     """
     flip_draw, color_draws = tf.split(batch["draws"], [1, DRAWS - 1], 1)
     flip_share = 0.5 if recipe.flip else 0.0
@@ -41,10 +42,10 @@ def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dic
                 result[f"{frame}.intrinsics"] = tf.where(mirrored[:, None, None], flipped, own)
             elif part == "mask":
                 result[f"{frame}.mask"] = tf.cast(_either(mirrored, other, own), tf.float32)
-            elif frame == frames[0]:
+            elif frame == frames[0] and part != "cutouts":  # those matter only in a donor
                 result[part] = _widened(_either(mirrored, other, own))
-    if "donor" in batch:
-        result |= _rearranged(result, batch, recipe, movers)
+    if DONORS[0] in batch:
+        result |= _rearranged(result, batch, recipe)
     for frame in frames:
         if recipe.hue_jitter:
             result[frame] = _shift_hue(result[frame], batch["hue_draws"], recipe.hue_jitter)
@@ -52,19 +53,28 @@ def augment(batch: Tensors, recipe: Recipe, movers: tuple[int, ...] = ()) -> dic
     return result
 
 
-def _rearranged(own: Tensors, stored: Tensors, recipe: Recipe, movers: tuple[int, ...]) -> Tensors:
-    names = {"image": "left", "mask": "left.mask", "hints": "hints", "labels": "labels"}
-    scene = {part: own[name] for part, name in names.items() if name in own}
-    donor = {"image": tf.cast(stored["donor"], tf.float32) / 255}
-    for part in scene.keys() - {"image"}:
-        donor[part] = tf.cast(stored[f"donor.{part}"], scene[part].dtype)
-    horizons, hand_held = (own["left.horizon"], stored["donor.horizon"]), own["left.hand_held"]
-    mixed = rearranged(scene, donor, horizons, hand_held, stored["donor.draws"], recipe, movers)
-    changed = {names[part]: values for part, values in mixed.items()}
-    if "right" in own:  # only a lone frame is changed, and it stays its own right view
-        is_lone = (hand_held | tf.math.is_finite(horizons[0]))[..., None, None]
-        changed["right"] = tf.where(is_lone, changed["left"], own["right"])
-    return changed
+def _rearranged(own: Tensors, stored: Tensors, recipe: Recipe) -> Tensors:
+    names = *FRAMES, "left.mask", "right.mask", "labels", *DEPTHS
+    maps = {name: own[name] for name in names if name in own}
+    if "right" in own:
+        maps["paired"] = tf.ones_like(own["hints"])
+    donors = [_donor(stored, frame) for frame in DONORS]
+    scene = Scene(maps, own["left.horizon"])
+    return rearranged(scene, donors, own["left.hand_held"], stored["donor_draws"], recipe)
+
+
+def _donor(stored: Tensors, frame: str) -> Scene:
+    """With its maps under the names of those that they go into."""
+    maps = {"left": tf.cast(stored[frame], tf.float32) / 255}
+    for part in _parts(stored, frame):
+        values = stored[f"{frame}.{part}"]
+        if part == "mask":
+            maps["left.mask"] = tf.cast(values, tf.float32)
+        elif part == "cutouts":
+            maps[part] = values
+        elif part in ("labels", *DEPTHS):
+            maps[part] = _widened(values)
+    return Scene(maps, stored[f"{frame}.horizon"])
 
 
 def _widened(values: tf.Tensor) -> tf.Tensor:
@@ -95,11 +105,10 @@ def _jitter(image: tf.Tensor, draws: tf.Tensor, strength: float) -> tf.Tensor:
 
 def _shift_hue(image: tf.Tensor, draws: tf.Tensor, strength: float) -> tf.Tensor:
     """Half the time: the colours turn about the axis of greys, and saturation is 0.5 to 2."""
-    apply, turn, saturation = tf.split(draws[:, None, None], HUE_DRAWS, 3)
+    apply, turn, saturation = tf.split(draws[:, None], HUE_DRAWS, 2)
     amount = tf.where(apply < 0.5, float(strength), 0.0)
     angle, gain = amount * (2 * turn - 1) * LARGEST_HUE_TURN, 2 ** (amount * (2 * saturation - 1))
-    grey = tf.reduce_mean(image, 3, keepdims=True)
-    red, green, blue = tf.split(image, 3, 3)
-    across = tf.concat([blue - green, red - blue, green - red], 3) / math.sqrt(3)
-    turned = (image - grey) * tf.cos(angle) + across * tf.sin(angle)
-    return tf.clip_by_value(grey + gain * turned, 0.0, 1.0)
+    grey = tf.fill([3, 3], 1 / 3)
+    across = tf.constant([[0.0, 1, -1], [-1, 0, 1], [1, -1, 0]]) / math.sqrt(3)
+    matrices = grey + gain * ((tf.eye(3) - grey) * tf.cos(angle) + across * tf.sin(angle))
+    return tf.clip_by_value(tf.einsum("bhwi,bij->bhwj", image, matrices), 0.0, 1.0)

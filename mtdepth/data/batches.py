@@ -11,8 +11,10 @@ import tensorflow as tf
 
 from mtdepth.data import rearrange
 from mtdepth.data.augment import DRAWS, HUE_DRAWS
+from mtdepth.data.donors import Donors
+from mtdepth.data.frames import DONORS
 from mtdepth.data.pool import Pool
-from mtdepth.data.store import Record, Store
+from mtdepth.data.store import Record
 from mtdepth.errors import UserError
 from mtdepth.io.parallel import CORES
 
@@ -28,12 +30,9 @@ class Batches:
         seed: int,
         donors: bool = False,
     ) -> None:
-        """With `donors`, each frame that may be rearranged brings another of its dataset."""
+        """With `donors`, frames that may be rearranged bring others of their dataset."""
         self.pool, self.records, self.batch_size, self.seed = pool, records, batch_size, seed
-        self._donors: dict[Store, list[Record]] = {}
-        for record in records if donors else ():
-            if record.may_be_rearranged:
-                self._donors.setdefault(record.store, []).append(record)
+        self._donors = Donors(records) if donors and "left.horizon" in pool.names else None
         self._order = functools.lru_cache(4)(self._shuffled)
         self._failure: UserError | None = None
 
@@ -50,15 +49,15 @@ class Batches:
         batch = {**self.pool.batch(records), "draws": draws}
         batch["hue_draws"] = random.random((self.batch_size, HUE_DRAWS), np.float32)[rows]
         if self._donors:
-            draws = random.random((self.batch_size, 1 + rearrange.DRAWS), np.float32)[rows]
-            donors = self.pool.batch(list(map(self._donor, records, draws[:, 0])))
-            batch |= {n.replace("left", "donor"): x for n, x in donors.items() if "left" in n}
-            batch["donor.draws"] = draws[:, 1:]
+            draws = random.random((self.batch_size, len(DONORS) + rearrange.DRAWS), np.float32)[
+                rows
+            ]
+            choices, batch["donor_draws"] = np.hsplit(draws, [len(DONORS)])
+            chosen = zip(*map(self._donors.choose, records, choices), strict=True)
+            for frame, donors in zip(DONORS, chosen, strict=True):
+                lefts = self.pool.batch(donors, only="left")
+                batch |= {name.replace("left", frame): x for name, x in lefts.items()}
         return batch
-
-    def _donor(self, record: Record, draw: float) -> Record:
-        others = self._donors.get(record.store, [record])
-        return others[int(float(draw) * len(others))]
 
     def stream(self, start: int, stop: int, strategy: Any) -> Iterator[Any]:
         """The batches of steps `start` to `stop`, read ahead, split over the replicas."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from mtdepth.core.classes import ClassTable
 from mtdepth.data.finder import Finder
 from mtdepth.data.layouts import detect_layout
-from mtdepth.data.layouts.base import Layout
+from mtdepth.data.layouts.base import MASK_NAMES, Layout
 from mtdepth.data.levels import settle_range
 from mtdepth.data.lists import Entry, relative_name
 from mtdepth.data.published import load_list
@@ -21,8 +21,6 @@ from mtdepth.io.files import StrPath, read_json
 from mtdepth.io.pixel_range import PixelRange
 
 log = logging.getLogger(__name__)
-
-MASK_NAMES = "mask.png", "mask_right.png"
 
 
 def open_dataset(
@@ -35,6 +33,7 @@ def open_dataset(
     calibrated: bool | None = None,
     for_testing: bool = False,
     as_video: bool = False,
+    may_be_plain: bool = False,
     pixel_range: PixelRange | None = None,
 ) -> Dataset:
     """Find a dataset's samples. A missing file marks its sample's `fault`.
@@ -48,10 +47,11 @@ def open_dataset(
         calibrated: Whether to read cameras. By default, along with right views or a video.
         for_testing: Take the layout's test split where there is no list, and keep a list's repeats.
         as_video: Take a stereo dataset as one camera's frames: for each line, the view it names.
+        may_be_plain: Take any folder of images, if it is not a dataset.
         pixel_range: For 16-bit images, in place of the dataset's own.
     """
     root = Path(data)
-    layout, finder = detect_layout(root), Finder(root)
+    layout, finder = detect_layout(root, may_be_plain), Finder(root)
     entries = _listed(list_name, root) if list_name else _all_entries(root, layout, for_testing)
     if as_video:
         right, calibrated = False, True

@@ -36,7 +36,7 @@ def decode(dataset: Dataset, sample: Sample) -> Decoded:
     size, digests = _size(images[0]), [digest(image) for image in images]
     if len(images) == 2:
         _check_views(images, digests, dataset.root / sample.images[1])
-    if len(images) == 2 or sample.moment:
+    if sample.teaches_depth:
         camera_of(dataset, sample, size)
     rows = dataset.kept_rows(size[1])
     shown = [mask[:rows] for mask in view_masks(dataset, images)]

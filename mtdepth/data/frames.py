@@ -7,11 +7,11 @@ Each frame has a name, under which its image is kept. Its other arrays are "FRAM
 | `intrinsics` | float32 [3, 3]: the camera matrix, in the network's pixels |
 | `pose` | float32 [4, 4]: from the input frame's camera to this frame's, in metres |
 | `mask` | [H, W, 1]: where the scene shows. Only if the dataset has a border or a mask |
-| `horizon` | float32 [1]: its row at the centre, or NaN without a steady ground. Only with video |
-| `hand_held` | bool [1]: whether it is a lone camera's, with no steady ground. Likewise |
+| `horizon` | float32 [1]: its row at the centre, or NaN without a steady ground |
+| `hand_held` | bool [1]: whether it has hints, and no steady ground |
 | A target's name | [H, W, 1], such as "left.labels" and "left.hints" |
 
-A batch that will be rearranged has a further frame, "donor": see `data.rearrange`.
+A batch that will be rearranged has further frames, `DONORS`: see `data.rearrange`.
 """
 
 from __future__ import annotations
@@ -23,6 +23,9 @@ import numpy as np
 from mtdepth.geometry.camera import Camera
 
 FRAMES = "left", "right"  # a stereo sample's. The first is the network's input
+DONORS = "donor", "rare_donor"
+DEPTHS = "hints", "teacher"  # the targets that are disparities in a batch
+LONE_HINTS = "inverse_depth"  # a lone camera's hints as they are stored: one over metres
 
 
 def by_frame(part: str, maps: Sequence[np.ndarray]) -> dict[str, np.ndarray]:

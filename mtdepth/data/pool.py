@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from mtdepth.core.classes import IGNORE, ClassTable
-from mtdepth.data.frames import FRAMES
+from mtdepth.data.frames import FRAMES, LONE_HINTS
 from mtdepth.data.store import Record, Store
 
 Arrays = dict[str, np.ndarray]
@@ -33,9 +33,16 @@ class Pool:
         examples = [self._own_arrays(store.records[0]) for store in stores if store.records]
         self._absent = {name: _absent(name, x) for one in examples for name, x in one.items()}
 
-    def batch(self, records: Sequence[Record]) -> Arrays:
+    @property
+    def names(self) -> Collection[str]:
+        """Of a batch's arrays."""
+        return self._absent.keys()
+
+    def batch(self, records: Sequence[Record], only: str = "") -> Arrays:
+        """All the arrays, or `only` those of one frame."""
         samples = [self._completed(self._own_arrays(record)) for record in records]
-        return {name: np.stack([sample[name] for sample in samples]) for name in self._absent}
+        wanted = (name for name in self.names if name.startswith(only))
+        return {name: np.stack([sample[name] for sample in samples]) for name in wanted}
 
     def mask(self) -> np.ndarray | None:
         """Where every camera shows the scene, at the network's size. None if everywhere."""
@@ -45,10 +52,14 @@ class Pool:
 
     def _own_arrays(self, record: Record) -> Arrays:
         arrays = record.store.arrays(record)
-        if "left.inverse_depth" in arrays:
-            assert record.camera
-            reference = dataclasses.replace(record.camera, baseline_m=self.baseline_m)
-            arrays["left.hints"] = arrays.pop("left.inverse_depth") * reference.depth_m(1.0)
+        if record.camera:
+            baseline_m = record.camera.baseline_m or self.baseline_m
+            factor = dataclasses.replace(record.camera, baseline_m=baseline_m).depth_m(1.0)
+            for name in [name for name in arrays if name.endswith((LONE_HINTS, ".teacher"))]:
+                disparity = arrays.pop(name).astype(np.float32) * factor
+                arrays[name.replace(LONE_HINTS, "hints")] = disparity.astype(np.float16)
+        if "left.teacher" in arrays:
+            arrays.setdefault("left.hints", arrays["left.teacher"])
         if (lookup := self._lookups[record.store]) is not None:
             arrays |= {name: lookup[x] for name, x in arrays.items() if name.endswith(".labels")}
         return arrays

@@ -1,91 +1,104 @@
-"""New scenes from a video's old ones.
+"""New scenes from old ones, so that a network cannot learn a few by heart.
 
-A video repeats few scenes, which a network would learn by heart. A zoom about the horizon brings
-everything nearer, and leaves the ground at the same depth in every row. So parts of one zoomed
-frame, the *donor*, fit into another. A hand-held camera has no steady horizon, so its frames are
-only zoomed, about any point.
+A zoom about the horizon brings everything nearer, and leaves the ground at the same depth in every
+row. So parts of other zoomed frames, the *donors*, fit in: a strip, and things that are cut out by
+their labels. A hand-held camera has no steady horizon, so its frames are only zoomed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import tensorflow as tf
 
 from mtdepth.core.classes import IGNORE
+from mtdepth.data.frames import DEPTHS, DONORS, FRAMES
 from mtdepth.recipes import Recipe
 
-DRAWS = 12
+DRAWS_PER_CHANGE = 4
+DRAWS = DRAWS_PER_CHANGE * (2 + len(DONORS))  # the zoom, the strip, and each donor's things
 LARGEST_ZOOM = 1.6
 STRIP_WIDTHS = 0.15, 0.5  # of the frame's
 PASTED_ZOOMS = 0.7, 2.0
+LARGEST_SHIFT = 0.3  # of pasted things, as a share of the width
 
-Scene = Mapping[str, tf.Tensor]  # "image", "hints", perhaps "labels" and "mask": [B, H, W, C]
-_NOTHING = {"image": 0, "hints": 0, "labels": IGNORE, "mask": 0}
+Maps = Mapping[str, tf.Tensor]  # [B, H, W, C], by their names in the losses' batch
+
+
+class Scene(NamedTuple):
+    maps: Maps  # "left" and "hints" at least
+    horizon: tf.Tensor  # [B, 1]: its row, or NaN without a steady ground
 
 
 def rearranged(
-    own: Scene,
-    donor: Scene,
-    horizons: tuple[tf.Tensor, tf.Tensor],
-    hand_held: tf.Tensor,
-    draws: tf.Tensor,
-    recipe: Recipe,
-    movers: tuple[int, ...],
-) -> Scene:
-    """`horizons` are the rows, [B, 1], of the two scenes'. NaN and not `hand_held`: no change."""
-    is_level = tf.math.is_finite(horizons[0] + horizons[1])
-    horizon, donors_horizon = (tf.where(is_level, row, 0.0) for row in horizons)
-    zoom_draws, strip_draws, paste_draws = (tf.split(x, 4, 1) for x in tf.split(draws, 3, 1))
+    own: Scene, donors: Sequence[Scene], hand_held: tf.Tensor, draws: tf.Tensor, recipe: Recipe
+) -> Maps:
+    """`own`'s maps, changed. A sample with no horizon that is not `hand_held` stays as it is."""
+    zoom_draws, strip_draws, *paste_draws = tf.split(draws, DRAWS // DRAWS_PER_CHANGE, 1)
+    is_level = tf.math.is_finite(own.horizon)
+    height = own.maps["left"].shape[1]
 
-    chance, size, place, row = zoom_draws
-    zoom = tf.where((is_level | hand_held) & (chance < recipe.zoom_share), LARGEST_ZOOM**size, 1.0)
-    horizon = tf.where(hand_held, row * (own["image"].shape[1] - 1), horizon)
-    scene = _zoomed(own, zoom, place, horizon, horizon)
+    chance, size, place, row = tf.split(zoom_draws, DRAWS_PER_CHANGE, 1)
+    is_zoomed = (is_level | hand_held) & (chance < recipe.zoom_share)
+    zoom = tf.where(is_zoomed, LARGEST_ZOOM**size, 1.0)
+    horizon = tf.where(is_level, own.horizon, row * (height - 1))
+    maps = _zoomed(Scene(own.maps, horizon), zoom, place, horizon)
 
-    chance, size, place, start = strip_draws
-    width = own["image"].shape[2]
-    share = STRIP_WIDTHS[0] + size * (STRIP_WIDTHS[1] - STRIP_WIDTHS[0])
-    across = (tf.range(width, dtype=tf.float32) / width - start * (1 - share))[:, None, :, None]
-    in_strip = (across >= 0) & (across < share[..., None, None])
+    chance, size, place, start = tf.split(strip_draws, DRAWS_PER_CHANGE, 1)
+    in_strip = _strip(size, start, maps["left"].shape[2])
     in_strip &= (is_level & (chance < recipe.strip_share))[..., None, None]
-    scene = _mixed(in_strip, _zoomed(donor, zoom, place, donors_horizon, horizon), scene)
+    maps = _mixed(in_strip, _zoomed(donors[0], zoom, place, horizon), maps)
 
-    if movers and "labels" in own:
-        chance, size, place, _ = paste_draws
+    for number, (donor, own_draws) in enumerate(zip(donors, paste_draws, strict=True)):
+        if "cutouts" not in donor.maps:
+            continue
+        chance, size, place, shift = tf.split(own_draws, DRAWS_PER_CHANGE, 1)
         zoom = PASTED_ZOOMS[0] * (PASTED_ZOOMS[1] / PASTED_ZOOMS[0]) ** size
-        things = _zoomed(donor, zoom, place, donors_horizon, horizon, mirrored=True)
-        is_pasted = tf.reduce_any(things["labels"] == movers, 3, keepdims=True)
-        is_pasted &= _without_gaps(things["hints"]) > _without_gaps(scene["hints"])
-        is_pasted &= (is_level & (chance < recipe.paste_share))[..., None, None]
-        scene = _mixed(is_pasted, things, scene)
-    return scene
+        # The first donor gave the strip, so it now shows its other side.
+        things = _zoomed(donor, zoom, place, horizon, LARGEST_SHIFT * (2 * shift - 1), number == 0)
+        is_nearer = _without_gaps(things["hints"]) > _without_gaps(maps["hints"])
+        is_chosen = (is_level & (chance < recipe.paste_share))[..., None, None]
+        maps = _mixed(things["cutouts"] & is_nearer & is_chosen, things, maps)
+    return maps
+
+
+def _strip(size: tf.Tensor, start: tf.Tensor, width: int) -> tf.Tensor:
+    share = STRIP_WIDTHS[0] + size * (STRIP_WIDTHS[1] - STRIP_WIDTHS[0])
+    across = tf.range(width, dtype=tf.float32) / width - start * (1 - share)
+    return ((across >= 0) & (across < share))[:, None, :, None]
 
 
 def _zoomed(
     scene: Scene,
     zoom: tf.Tensor,
     place: tf.Tensor,
-    horizon: tf.Tensor,
     new_horizon: tf.Tensor,
+    shift: tf.Tensor | float = 0.0,
     mirrored: bool = False,
-) -> Scene:
-    """`place`, from 0 to 1, moves the view from the left of the scene to its right."""
-    _, height, width, _ = scene["image"].shape
+) -> Maps:
+    """`place`, from 0 to 1, moves the view from the left of the scene to its right. `shift` moves
+    it further, by a share of the width."""
+    _, height, width, _ = scene.maps["left"].shape
+    horizon = tf.where(tf.math.is_finite(scene.horizon), scene.horizon, new_horizon)
     rows = horizon + (tf.range(height, dtype=tf.float32) - new_horizon) / zoom
-    columns = tf.range(width, dtype=tf.float32) / zoom + place * (width - 1) * (1 - 1 / zoom)
-    columns = width - 1 - columns if mirrored else columns
+    columns = (tf.range(width, dtype=tf.float32) + shift * width) / zoom
+    columns += place * (width - 1) * (1 - 1 / zoom)
+    if mirrored:
+        columns = width - 1 - columns
     inside = (
         _is_within(rows, height)[:, :, None, None] & _is_within(columns, width)[:, None, :, None]
     )
     zoomed = {}
-    for name, values in scene.items():
-        if name == "image":
+    for name, values in scene.maps.items():
+        if name in FRAMES:
             zoomed[name] = _blended(_blended(values, rows, 1), columns, 2)
-        else:
-            nearest = _picked(_picked(values, tf.round(rows), 1), tf.round(columns), 2)
-            zoomed[name] = tf.where(inside, nearest, tf.cast(_NOTHING[name], values.dtype))
-    zoomed["hints"] *= zoom[..., None, None]
+            continue
+        nearest = _picked(_picked(values, tf.round(rows), 1), tf.round(columns), 2)
+        nothing = tf.cast(IGNORE if name == "labels" else 0, values.dtype)
+        zoomed[name] = tf.where(inside, nearest, nothing)
+        if name in DEPTHS:
+            zoomed[name] *= zoom[..., None, None]
     return zoomed
 
 
@@ -104,8 +117,13 @@ def _blended(values: tf.Tensor, places: tf.Tensor, axis: int) -> tf.Tensor:
     return (1 - share) * _picked(values, before, axis) + share * _picked(values, before + 1, axis)
 
 
-def _mixed(where: tf.Tensor, first: Scene, second: Scene) -> Scene:
-    return {name: tf.where(where, first[name], second[name]) for name in second}
+def _mixed(where: tf.Tensor, donated: Maps, own: Maps) -> Maps:
+    """The right view takes nothing from a donor, so there it is no longer "paired"."""
+    donated = {**donated, "paired": 0.0}
+    return {
+        name: tf.where(where, donated[name], values) if name in donated else values
+        for name, values in own.items()
+    }
 
 
 def _without_gaps(hints: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from mtdepth.data.frames import DEPTHS
+
 
 def in_reference_units(batch: Mapping[str, Any], baseline_m: float | None) -> dict[str, Any]:
     """A batch for a network that predicts one reference camera.
@@ -24,6 +26,6 @@ def in_reference_units(batch: Mapping[str, Any], baseline_m: float | None) -> di
     is_pair = own_m > 0
     ratio = own_m / np.float32(baseline_m) if baseline_m else tf.cast(is_pair, tf.float32)
     converted["baseline_ratio"] = ratio
-    if "hints" in batch:
-        converted["hints"] = batch["hints"] / tf.where(is_pair, ratio, 1.0)
+    for name in (name for name in DEPTHS if name in batch):
+        converted[name] = batch[name] / tf.where(is_pair, ratio, 1.0)
     return converted

@@ -54,6 +54,11 @@ class Sample:
     frame: str | None  # its name in a public recording, such as KITTI's drive and frame number
     fault: str | None = None  # why the sample cannot be used, and the fix
     moment: Moment | None = None  # once `data.tracing` has found it
+    is_taught: bool = False  # whether a teacher gives its depth, in place of a pair or motion
+
+    @property
+    def teaches_depth(self) -> bool:
+        return len(self.images) == 2 or self.moment is not None or self.is_taught
 
     @property
     def name(self) -> str:

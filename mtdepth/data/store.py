@@ -1,14 +1,10 @@
-"""Samples at the network's size, decoded once and kept in the cache.
-
-A sample has one cache entry for its images and one for each target, so new labels do not mean
-matching the pairs again.
-"""
+"""Samples at the network's size, decoded once and kept in the cache."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,18 +12,17 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from mtdepth.data.decoding import Decoded, decode, kept_camera
-from mtdepth.data.frames import FRAMES, by_frame, geometry_of
+from mtdepth.data.entries import IMAGES, Entries, Plan
+from mtdepth.data.frames import DEPTHS, LONE_HINTS, by_frame, geometry_of
 from mtdepth.data.samples import Dataset, Sample
-from mtdepth.data.targets.base import Target
+from mtdepth.data.targets.base import Derived, Target
 from mtdepth.errors import UserError
-from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera
-from mtdepth.images import to_network_size
-from mtdepth.io.cache import Cache, Entry, cache_key
+from mtdepth.io.cache import Cache
 from mtdepth.io.parallel import evenly, thread_map
+from mtdepth.motion.ground import ground_in, steady_plane
 
-IMAGES = "images"  # the name of that entry, beside the targets' names
+GROUND_VOTERS = 48  # the samples that decide whether the ground is steady
 MASK_VOTERS = 31  # the samples that decide which pixels the camera never shows the scene in
 
 
@@ -46,24 +41,19 @@ class Record:
         return self.store.dataset.root / self.sample.name
 
     @property
-    def horizon(self) -> float | None:
-        """Its row in the network's pixels, for a lone camera that sees it over a steady ground."""
+    def ground(self) -> np.ndarray | None:
+        """The plane under its camera, if that is steady: see `motion.ground`."""
         moment = self.sample.moment
-        if not (self.camera and moment) or moment.ground is None:
+        return moment.ground if moment and len(self.sample.images) == 1 else self.store.ground
+
+    @property
+    def horizon(self) -> float | None:
+        """Its row in the network's pixels, for a camera that sees it over a steady ground."""
+        if not self.camera or self.ground is None:
             return None
         camera = self.camera.resized(*self.store.size[::-1])
-        row = camera.cy - camera.fy * moment.ground[2] / moment.ground[1]
+        row = camera.cy - camera.fy * self.ground[2] / self.ground[1]
         return row if 0 <= row < camera.height else None
-
-    @property
-    def is_hand_held(self) -> bool:
-        """Whether it is a lone camera's, with no steady ground."""
-        moment = self.sample.moment
-        return len(self.sample.images) == 1 and moment is not None and moment.ground is None
-
-    @property
-    def may_be_rearranged(self) -> bool:
-        return self.is_hand_held or self.horizon is not None
 
     @property
     def digests(self) -> list[str]:
@@ -81,11 +71,18 @@ class Store:
     are `records`."""
 
     def __init__(
-        self, dataset: Dataset, height: int, width: int, targets: Sequence[Target] = ()
+        self,
+        dataset: Dataset,
+        height: int,
+        width: int,
+        targets: Sequence[Target] = (),
+        derived: Sequence[Derived] = (),
     ) -> None:
         self.dataset, self.size = dataset, (height, width)
-        self._targets = {target.name: target for target in targets}
-        keys = self._keys()
+        by_name = {each.name: each for each in targets}, {each.name: each for each in derived}
+        self._plan = Plan(dataset, self.size, *by_name)
+        self._replaced = {each.replaces for each in derived}
+        keys = self._plan.keys()
         self._cache = Cache(keep=(key for own in keys for key in own.values()))
         results = thread_map(
             lambda pair: self._admit(*pair), zip(dataset.samples, keys, strict=True)
@@ -98,34 +95,37 @@ class Store:
             [item.sample if isinstance(item, Record) else item for item in admitted]
         )
         self._any_masked = any(record.notes[IMAGES]["masked"] for record in self.records)
-        self._any_rearranged = any(record.may_be_rearranged for record in self.records)
+        has_map = {LONE_HINTS, *DEPTHS} & {*self._plan.targets, *self._plan.derived}
+        self._has_depth = bool(has_map) and any(record.camera for record in self.records)
 
     def arrays(self, record: Record) -> dict[str, np.ndarray]:
         """One sample, under the names that `data.frames` describes."""
-
-        @functools.cache
-        def decoded() -> Decoded:
-            again = decode(self.dataset, record.sample)
-            self._refuse_change(record, IMAGES, again.digests)
-            return again
-
-        def make(name: str) -> Entry:
-            arrays, note = self._make(name, record.sample, decoded)
-            self._refuse_change(record, name, note.get("digests"))
-            return arrays, note
-
-        arrays: dict[str, np.ndarray] = {}
-        for name, key in record.keys.items():
-            arrays |= self._cache.get(key, functools.partial(make, name))[0]
+        arrays = self._stored(record)
         if self._any_masked and not record.notes[IMAGES]["masked"]:
             arrays |= by_frame("mask", [np.ones(self.size, bool)] * self.dataset.views)
         if record.camera:
             arrays |= geometry_of(record.camera.resized(*self.size[::-1]))
-        if self._any_rearranged:
+        if self._has_depth:
             horizon = record.horizon
             arrays["left.horizon"] = np.array([np.nan if horizon is None else horizon], np.float32)
-            arrays["left.hand_held"] = np.array([record.is_hand_held])
+            arrays["left.hand_held"] = np.array([record.ground is None])
         return arrays
+
+    @functools.cached_property
+    def ground(self) -> np.ndarray | None:
+        """The steady plane that the hints of its pairs show, or else the teacher's depth."""
+        if not self._has_depth:
+            return None
+        planes = []
+        for record in evenly(self.records, GROUND_VOTERS):
+            assert record.camera
+            arrays = self._stored(record)
+            if "left.hints" in arrays:
+                inverse_depth = arrays["left.hints"].astype(np.float32) / record.camera.depth_m(1.0)
+            else:
+                inverse_depth = arrays["left.teacher"].astype(np.float32)
+            planes.append(ground_in(inverse_depth[..., 0], record.camera.resized(*self.size[::-1])))
+        return steady_plane(planes)
 
     def mask(self) -> np.ndarray | None:
         """Where most left views show the scene, at the network's size. None if everywhere."""
@@ -135,58 +135,25 @@ class Store:
         mask = np.mean([self.arrays(voter)["left.mask"][..., 0] for voter in voters], 0) >= 0.5
         return None if mask.all() else mask
 
-    def _keys(self) -> list[dict[str, str]]:
-        """Each sample's cache keys, by the entry's name. A faulty sample has none."""
-        dataset = self.dataset
-        shared = cache_key((self.size, dataset.reading_key))
-        settings = {name: cache_key(target) for name, target in self._targets.items()}
-
-        def keys_of(sample: Sample) -> dict[str, str]:
-            paths = (dataset.root / name for name in sample.images)
-            images = cache_key((shared, sample.camera and sample.camera.size), *paths)
-            keys, moment = {IMAGES: images}, sample.moment and (sample.moment.key, sample.camera)
-            for name, target in self._targets.items():
-                keys[name] = cache_key((images, settings[name], moment), *target.sources(sample))
-            return keys
-
-        return [{} if sample.fault else keys_of(sample) for sample in dataset.samples]
-
     def _admit(self, sample: Sample, keys: dict[str, str]) -> Record | Sample:
         if sample.fault:
             return sample
-        decoded = functools.cache(lambda: decode(self.dataset, sample))
-        notes = {}
+        entries = Entries(self._plan, self._cache, sample, keys)
         try:
-            for name, key in keys.items():
-                make = functools.partial(self._make, name, sample, decoded)
-                notes[name] = self._cache.get(key, make, arrays=False)[1]
+            notes = {name: entries.entry(name, arrays=False)[1] for name in keys}
         except UserError as error:
             return dataclasses.replace(sample, fault=str(error))
-        camera = None
-        if self.dataset.views == 2 or sample.moment:
-            camera = kept_camera(self.dataset, sample, tuple(notes[IMAGES]["size"]))
-        return Record(sample, self, camera, keys, notes)
+        return Record(sample, self, entries.camera(notes[IMAGES]["size"]), keys, notes)
 
-    def _make(self, name: str, sample: Sample, decoded: Callable[[], Decoded]) -> Entry:
-        if name == IMAGES:
-            return self._make_images(decoded())
-        made = self._targets[name].make(sample, decoded(), *self.size)
-        return by_frame(name, made.maps), made.note
-
-    def _make_images(self, decoded: Decoded) -> Entry:
-        images = [to_network_size(image, *self.size) for image in decoded.images]
-        arrays = dict(zip(FRAMES, images, strict=False))
-        arrays |= by_frame("mask", [masks.resized(mask, *self.size) for mask in decoded.masks])
-        return arrays, {
-            "size": decoded.size,
-            "digests": decoded.digests,
-            "measured": decoded.measured,
-            "masked": bool(decoded.masks),
-        }
-
-    def _refuse_change(self, record: Record, name: str, digests: list[str] | None) -> None:
-        if digests != record.notes[name].get("digests"):
-            raise UserError(
-                f"{record.path} or a file that goes with it changed during training. "
-                "Restore it, and run the same command to resume."
-            )
+    def _stored(self, record: Record) -> dict[str, np.ndarray]:
+        entries = Entries(self._plan, self._cache, record.sample, record.keys)
+        arrays: dict[str, np.ndarray] = {}
+        for name in (name for name in record.keys if name not in self._replaced):
+            made, note = entries.entry(name)
+            if note.get("digests") != record.notes[name].get("digests"):
+                raise UserError(
+                    f"{record.path} or a file that goes with it changed during training. "
+                    "Restore it, and run the same command to resume."
+                )
+            arrays |= made
+        return arrays

@@ -13,8 +13,6 @@ from mtdepth.images import resize_bilinear
 from mtdepth.inference import lens
 from mtdepth.inference.backends import Arrays
 
-SAME_VIEW = 0.03  # focal lengths, as shares of the image's size, that differ by less are one lens
-
 
 def other_camera(card: ModelCard, dataset: Dataset) -> Camera | None:
     """A folder's camera, if its field of view is new to the model.
@@ -24,8 +22,7 @@ def other_camera(card: ModelCard, dataset: Dataset) -> Camera | None:
     camera = dataset.samples[0].camera
     if not (camera and card.cameras and dataset.layout.has_own_truth):
         return None
-    differences = (abs(_focals(camera) / _focals(own) - 1).max() for own in card.cameras)
-    return camera if min(differences) > SAME_VIEW else None
+    return None if any(camera.has_view_of(own) for own in card.cameras) else camera
 
 
 def disparity_through(

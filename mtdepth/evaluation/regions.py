@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mtdepth.core.classes import MOVERS, ClassTable
+from mtdepth.core.classes import MOVERS, THIN, ClassTable
 from mtdepth.data.benchmark import Truth
 from mtdepth.data.labels import read_labels
 from mtdepth.data.samples import Dataset
@@ -18,7 +18,6 @@ from mtdepth.metrics import abs_rel
 
 log = logging.getLogger(__name__)
 
-THIN = frozenset({"pole", "traffic light", "traffic sign", "light", "sign"})
 REGIONS = {"abs_rel_objects": MOVERS, "abs_rel_thin": THIN}  # each metric's classes, by name
 FEW_PIXELS = 100  # an image counts if it has more than this
 
@@ -26,11 +25,7 @@ FEW_PIXELS = 100  # an image counts if it has more than this
 class Regions:
     def __init__(self, classes: ClassTable, files: Sequence[Path]) -> None:
         self._classes, self._files = classes, files
-        names = [name.lower().replace("_", " ") for name in classes.names]
-        self._indices = {
-            metric: [index for index, name in enumerate(names) if name in wanted]
-            for metric, wanted in REGIONS.items()
-        }
+        self._indices = {metric: classes.indices(names) for metric, names in REGIONS.items()}
 
     @classmethod
     def of(cls, dataset: Dataset) -> Regions | None:

@@ -17,6 +17,7 @@ from mtdepth.io.limits import check_pixels
 from mtdepth.io.validation import validated
 
 ASPECT_TOLERANCE = 0.02
+SAME_VIEW = 0.03  # focal lengths, as shares of the image's size, that differ by less are one lens
 BASELINE_RANGE_M = (0.002, 5.0)
 FOCAL_RANGE_WIDTHS = (0.1, 20.0)  # fields of view from 157 down to 3 degrees
 
@@ -132,6 +133,11 @@ class Camera:
         x, y = width / self.width, height / self.height
         centre = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
         return Camera(width, height, self.fx * x, self.fy * y, *centre, self.baseline_m)
+
+    def has_view_of(self, other: Camera) -> bool:
+        """Whether the two have one field of view, at whatever sizes."""
+        same_size = other.resized(*self.size)
+        return max(abs(self.fx / same_size.fx - 1), abs(self.fy / same_size.fy - 1)) <= SAME_VIEW
 
     def check(self, source: object, stereo: bool = True) -> Camera:
         """Refuse values that no real rig has: nearly always a wrong unit."""

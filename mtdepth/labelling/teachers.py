@@ -3,29 +3,20 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from mtdepth.core.classes import CITYSCAPES_LABEL_IDS, ClassTable
-from mtdepth.core.weights import CARD_NAME
 from mtdepth.errors import UserError
-from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN, to_network_size
-from mtdepth.inference.backends import onnx_session
+from mtdepth.images import to_network_size
+from mtdepth.inference.foreign import CONFIGS, ForeignModel, find_teacher
 from mtdepth.inference.model import load
-from mtdepth.io import hub
-from mtdepth.io.files import content_digest, read_json, value_digest
 from mtdepth.io.pixel_range import PixelRange
-from mtdepth.labelling.sizes import InputSize
 
 log = logging.getLogger(__name__)
-
-_CONFIGS = "config.json", "preprocessor_config.json"
-_IMAGENET = {"image_mean": IMAGENET_MEAN, "image_std": IMAGENET_DEVIATION}
 
 
 @dataclass(frozen=True)
@@ -42,29 +33,8 @@ class Teacher:
 
 def open_teacher(name: str) -> Teacher:
     """An mtdepth model, an ONNX segmentation model's file or folder, or its Hugging Face name."""
-    path = Path(name).expanduser()
-    if not path.exists():
-        if (
-            not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)
-            or path.parent.exists()
-            or path.suffix == ".onnx"
-        ):
-            raise UserError(
-                f"--teacher: {name} does not exist. Give a run folder, an export, an ONNX file "
-                "or a Hugging Face name such as owner/model."
-            )
-        fix = "pass the folder with it and the repository's two config files as --teacher"
-        *_, fetched = (hub.fetch(name, part, fix) for part in (*_CONFIGS, "onnx/model.onnx"))
-        return _transformers_teacher(name, fetched, onnx_session(fetched, gpu=True))
-    files = (
-        file for file in (path, path / "model.onnx", path / "onnx/model.onnx") if file.is_file()
-    )
-    file = next((file for file in files if file.suffix.lower() == ".onnx"), None)
-    if file:
-        session = onnx_session(file, gpu=True)
-        if CARD_NAME not in session.get_modelmeta().custom_metadata_map:
-            return _transformers_teacher(str(path.resolve()), file, session)
-    return _mtdepth_teacher(file or path)
+    found = find_teacher(name, {})
+    return _mtdepth_teacher(found) if isinstance(found, Path) else _transformers_teacher(found)
 
 
 def _mtdepth_teacher(path: Path) -> Teacher:
@@ -88,61 +58,28 @@ def _mtdepth_teacher(path: Path) -> Teacher:
     )
 
 
-def _transformers_teacher(name: str, file: Path, session: Any) -> Teacher:
-    """A model with Transformers' interface: float [N, 3, H, W] in, logits [N, C, h, w] out."""
-    folder = file.parent.parent if file.parent.name == "onnx" else file.parent
-    config, processing = (read_json(folder / n) if (folder / n).is_file() else {} for n in _CONFIGS)
-    if not (config and processing):
+def _transformers_teacher(model: ForeignModel) -> Teacher:
+    """A model that gives logits [N, C, h, w]."""
+    if not model.has_configs:
         log.warning(
-            f"{folder} lacks {' or '.join(_CONFIGS)}: assuming Cityscapes' 19 classes and "
+            f"{model.folder} lacks {' or '.join(CONFIGS)}: assuming Cityscapes' 19 classes and "
             "ImageNet's normalisation for what they would say."
         )
-    inputs = session.get_inputs()
-    shape = inputs[0].shape
-    if (
-        len(inputs) != 1
-        or inputs[0].type != "tensor(float)"
-        or len(shape) != 4
-        or (isinstance(shape[1], int) and shape[1] != 3)
-    ):
-        raise UserError(
-            f"{file} does not take one float image [N, 3, H, W]. Give a model that does."
-        )
+    classes = CITYSCAPES_LABEL_IDS.by_index()
     try:
-        classes = CITYSCAPES_LABEL_IDS.by_index()
-        if names := config.get("id2label"):
-            classes = ClassTable.from_names([names[str(i)] for i in range(len(names))], str(folder))
-        size = InputSize.of(shape[2:], config, processing)
-        scale = (
-            float(processing.get("rescale_factor", 1 / 255))
-            if processing.get("do_rescale", True)
-            else 1.0
-        )
-        mean, deviation = (
-            np.array(processing.get(k, v), np.float32).reshape(3) for k, v in _IMAGENET.items()
-        )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise UserError(
-            f"The config files in {folder} are not a SegFormer's ({error!r}). Fetch them again."
-        ) from error
-    if not processing.get("do_normalize", True):
-        mean, deviation = np.zeros(3, np.float32), np.ones(3, np.float32)
-
-    def resize(image: np.ndarray) -> np.ndarray:
-        return to_network_size(image, *size.for_image(*image.shape[:2]))
+        if names := model.config.get("id2label"):
+            in_order = [names[str(index)] for index in range(len(names))]
+            classes = ClassTable.from_names(in_order, str(model.folder))
+    except (KeyError, TypeError) as error:
+        raise model.bad_configs(error) from error
 
     def logits(images: np.ndarray) -> np.ndarray:
-        pixels = ((images * np.float32(scale) - mean) / deviation).transpose(0, 3, 1, 2)
-        scores = session.run(None, {inputs[0].name: np.ascontiguousarray(pixels)})[0]
+        scores = model(images)
         if scores.ndim != 4 or scores.shape[1] != len(classes):
             raise UserError(
-                f"{file} gives {list(scores.shape)}, not logits [N, {len(classes)}, h, w]. Put its "
-                "config.json, with id2label, beside it."
+                f"{model.file} gives {list(scores.shape)}, not logits [N, {len(classes)}, h, w]. "
+                "Put its config.json, with id2label, beside it."
             )
         return scores.transpose(0, 2, 3, 1)
 
-    # A large model keeps its weights in a file beside its graph.
-    parts = file, Path(f"{file}_data"), Path(f"{file}.data"), file.with_suffix(".data")
-    weights = [content_digest(part) for part in parts if part.is_file()]
-    digest = value_digest([weights, repr(size), scale, mean.tolist(), deviation.tolist()])
-    return Teacher(name, digest, classes, 1 if isinstance(shape[0], int) else 2, resize, logits)
+    return Teacher(model.name, model.fingerprint(), classes, model.batch_size, model.resize, logits)

@@ -2,7 +2,7 @@
 
 A term is a function of the network's `outputs`, the `batch` and the recipe. It is a mean over
 images, so it does not depend on how a batch is split between devices. The batch holds the frames
-that `data.augment` gives, and "sky" [B, H, W, 1] if there is such a class.
+that `data.augment` gives, and the maps of `class_maps`.
 """
 
 from __future__ import annotations
@@ -11,14 +11,18 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from mtdepth import plugins
+from mtdepth.core.classes import IGNORE, PEOPLE, THIN, VEHICLES, ClassTable
 from mtdepth.data.augment import Tensors
 from mtdepth.errors import UserError
 from mtdepth.layers.warp import DisparityWarp
-from mtdepth.losses import semantic, stereo
+from mtdepth.losses import hints, semantic, stereo
 from mtdepth.recipes import Recipe
+
+VEHICLE_EMPHASIS = 1 / 3  # they are larger than people and poles
 
 Term = Callable[[Tensors, Tensors, Recipe], tf.Tensor | None]  # None where it does not apply
 
@@ -28,6 +32,17 @@ def loss_terms(outputs: Tensors, batch: Tensors, recipe: Recipe) -> dict[str, tf
     terms = {name: term(outputs, batch, recipe) for name, term in TERMS.items()}
     terms |= {name: _extra(name, outputs, batch, recipe) for name, _ in recipe.extra_losses}
     return {name: value for name, value in terms.items() if value is not None}
+
+
+def class_maps(labels: tf.Tensor, classes: ClassTable) -> dict[str, tf.Tensor]:
+    """Like `labels`: "emphasis", from 0 to 1 on things, and "sky" if there is such a class."""
+    by_class = np.zeros(IGNORE + 1, np.float32)
+    by_class[classes.indices(VEHICLES)] = VEHICLE_EMPHASIS
+    by_class[classes.indices(PEOPLE | THIN)] = 1
+    maps = {"emphasis": tf.gather(by_class, labels)}
+    if classes.sky is not None:
+        maps["sky"] = labels == classes.sky
+    return maps
 
 
 def total_loss(terms: Tensors, recipe: Recipe, cross_task_on: tf.Tensor | float) -> tf.Tensor:
@@ -41,7 +56,9 @@ def total_loss(terms: Tensors, recipe: Recipe, cross_task_on: tf.Tensor | float)
 def _semantic(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
     if not recipe.semantic:
         return None
-    errors = semantic.cross_entropy(outputs["logits"], batch["labels"], recipe.class_balance)
+    errors = semantic.cross_entropy(
+        outputs["logits"], batch["labels"], recipe.class_balance, recipe.rare_share
+    )
     return tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]))
 
 
@@ -92,15 +109,32 @@ def _sky(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
 
 
 def _hint(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
-    """Each image's mean over its pixels that have a hint."""
     if not (recipe.depth and recipe.hint_weight):
         return None
-    hints = batch["hints"]
+    return _against("hints", outputs, batch, recipe)
+
+
+def _teacher(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
+    if not (recipe.depth and recipe.teacher_weight and "teacher" in batch):
+        return None
+    return _against("teacher", outputs, batch, recipe)
+
+
+def _against(name: str, outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor:
+    """Each image's mean error where the map `name` has a value, and the error of its slopes."""
+    disparity, wanted = _input_disparity(outputs), batch[name]
     if recipe.sky_weight and "sky" in batch:
-        hints = tf.where(batch["sky"], 0.0, hints)
-    errors = stereo.hint_error(_input_disparity(outputs), hints, recipe.hint_tolerance)
-    counts = tf.math.count_nonzero(hints, [1, 2, 3], dtype=tf.float32)
-    return tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]) / tf.maximum(counts, 1.0))
+        wanted = tf.where(batch["sky"], 0.0, wanted)
+    weights, lean = tf.cast(wanted > 0, tf.float32), recipe.hint_lean
+    if "emphasis" in batch:
+        weights *= 1 + recipe.thing_weight * batch["emphasis"]
+        lean = tf.where(batch["emphasis"] > 0, 1.0, lean)  # a thing that is missed costs in full
+    errors = weights * hints.hint_error(disparity, wanted, recipe.hint_tolerance, lean)
+    totals = tf.maximum(tf.reduce_sum(weights, [1, 2, 3]), 1.0)
+    term = tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]) / totals)
+    if recipe.slope_weight:
+        term += recipe.slope_weight * hints.slope_error(disparity, wanted)
+    return term
 
 
 TERMS: dict[str, Term] = {
@@ -111,6 +145,7 @@ TERMS: dict[str, Term] = {
     "cross_task": _cross_task,
     "sky": _sky,
     "hint": _hint,
+    "teacher": _teacher,
 }
 
 
@@ -156,15 +191,18 @@ class _View(NamedTuple):
 
     @property
     def mask_of_both(self) -> tf.Tensor | None:
-        if self.mask is None:
-            return None
-        return self.mask * stereo.lands_on(self.other_mask, self.offset)
+        if self.other_mask is None:
+            return self.mask
+        lands = stereo.lands_on(self.other_mask, self.offset)
+        return lands if self.mask is None else self.mask * lands
 
 
 def _views(outputs: Tensors, batch: Tensors) -> Iterator[_View]:
     """Every scale and view that the network predicts."""
     images = [batch["left"], batch["right"]]
     masks = [batch.get("left.mask"), batch.get("right.mask")]
+    if "paired" in batch:
+        masks[0] = batch["paired"] * batch.get("left.mask", 1.0)
     halve = functools.partial(tf.nn.avg_pool2d, ksize=2, strides=2, padding="VALID")
     scales = [name for name in outputs if name.startswith("disparity_")]
     for scale in range(len(scales)):

@@ -7,21 +7,22 @@ import tensorflow as tf
 from mtdepth.core.classes import IGNORE
 from mtdepth.losses.stereo import differences
 
-RARE_SHARE = 0.005  # rarer classes weigh no more: in pseudo-labels, specks are mostly mistakes
 
-
-def cross_entropy(logits: tf.Tensor, labels: tf.Tensor, balance: float = 0.0) -> tf.Tensor:
+def cross_entropy(
+    logits: tf.Tensor, labels: tf.Tensor, balance: float = 0.0, rare_share: float = 0.005
+) -> tf.Tensor:
     """Eq. 8 and 9, as a map at the logits' size that sums to each image's mean over its labels.
 
     Where the logits are coarser than the labels, each is scored against every label in its block.
     With `balance`, a pixel weighs its class's share of the image to the power of -`balance`.
+    Classes rarer than `rare_share` weigh no more: in pseudo-labels, specks are mostly mistakes.
     """
     block = labels.shape[1] // logits.shape[1]
     folded = tf.nn.space_to_depth(labels, block) if block > 1 else labels
     classes = tf.range(logits.shape[3])
     counts = sum(tf.cast(one == classes, tf.float32) for one in tf.split(folded, block**2, 3))
     totals = tf.reduce_sum(counts, [1, 2], keepdims=True)
-    weights = (totals / (labels.shape[1] * labels.shape[2]) + RARE_SHARE) ** -balance
+    weights = (totals / (labels.shape[1] * labels.shape[2]) + rare_share) ** -balance
     weights = tf.math.divide_no_nan(weights, tf.reduce_sum(weights * totals, 3, keepdims=True))
     log_shares = tf.nn.log_softmax(tf.cast(logits, tf.float32))
     return -tf.reduce_sum(counts * weights * log_shares, 3, keepdims=True)

@@ -10,7 +10,6 @@ import tensorflow as tf
 from mtdepth.layers.warp import DisparityWarp
 
 SSIM_SHARE = 0.85
-MAX_HINT_WEIGHT = 3.0  # so that a wrong match cannot outweigh many right ones
 C1, C2 = 0.01**2, 0.03**2
 
 
@@ -75,18 +74,3 @@ def masked(values: tf.Tensor, mask: tf.Tensor) -> tf.Tensor:
     """
     window = [1 + mask.shape[axis] - values.shape[axis] for axis in (1, 2)]
     return values * -tf.nn.max_pool2d(-mask, window, 1, "VALID")
-
-
-def hint_error(disparity: tf.Tensor, hints: tf.Tensor, tolerance: float = 0.0) -> tf.Tensor:
-    """The error against the hints' disparity; 0 where there is none (hint 0).
-
-    It is the absolute log ratio, weighted so that its gradient is that of the relative depth
-    error: placing a thing too far costs more than placing it too near. Within `tolerance`
-    it flattens, so that the many pixels of ground that are nearly right do not drown the others.
-    """
-    ratio = tf.maximum(hints, 1e-6) / (disparity + 1e-6)
-    weight = tf.stop_gradient(tf.clip_by_value(ratio, 1 / MAX_HINT_WEIGHT, MAX_HINT_WEIGHT))
-    error = tf.abs(tf.math.log(ratio))
-    if tolerance:
-        error = tf.sqrt(error**2 + tolerance**2) - tolerance
-    return tf.where(hints > 0, weight * error, 0.0)

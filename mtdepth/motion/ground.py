@@ -4,6 +4,7 @@ plane points from the camera to the ground, and its length is one over the camer
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -20,6 +21,9 @@ MIN_CONTRAST = 1.5  # grey levels a pixel; flow is a guess where there is less
 ON_PLANE = 0.04  # a point's distance from the plane, over the camera's height
 MIN_SHARE_ON_PLANE = 0.5
 MAX_CLIMB = np.sin(np.radians(6))  # a camera at a steady height travels along the ground
+PITCHES = np.radians([0, 12, 24, 36, -12])  # looking down, that are tried in a depth map
+MIN_SHARE_WITH_GROUND = 0.3  # of a recording's frames
+STEADY_HEIGHT, STEADY_TILT = 0.07, np.radians(3)  # the ground's median change, in a recording
 
 
 def find_ground(
@@ -53,6 +57,41 @@ def find_ground(
     level = plane - (plane @ direction) * direction
     on_it = abs(rays @ plane / inverse_depth - 1) < ON_PLANE
     return level * np.median(inverse_depth[on_it] / (rays[on_it] @ level))
+
+
+def ground_in(inverse_depth: np.ndarray, camera: Camera) -> np.ndarray | None:
+    """The level plane that a map of inverse depth shows before the camera, if any."""
+    rays = pixel_rays(camera)
+
+    def fit(down: np.ndarray) -> np.ndarray | None:
+        patch = ground_patch(camera, down) & (inverse_depth > 0)
+        return fit_plane(rays[patch], inverse_depth[patch], down)
+
+    for pitch in PITCHES:
+        plane = fit(np.array([0, np.cos(pitch), np.sin(pitch)]))
+        if plane is not None and plane[1] > np.linalg.norm(plane[[0, 2]]):  # it is no wall
+            return fit(plane / np.linalg.norm(plane))
+    return None
+
+
+def is_often_level(planes: Sequence[np.ndarray | None]) -> bool:
+    """Whether enough of some frames show a ground, at one tilt."""
+    found = np.array([plane for plane in planes if plane is not None])
+    if not len(found) or len(found) < MIN_SHARE_WITH_GROUND * len(planes):
+        return False
+    normals = found / np.linalg.norm(found, axis=1, keepdims=True)
+    tilts = np.linalg.norm(normals - np.median(normals, axis=0), axis=1)
+    return bool(np.median(tilts) < STEADY_TILT)
+
+
+def steady_plane(planes: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """The usual one of some frames' planes in metres, if the camera keeps its height and tilt."""
+    if not is_often_level(planes):
+        return None
+    found = np.array([plane for plane in planes if plane is not None])
+    usual = np.median(found, axis=0)
+    changes = abs(np.linalg.norm(found, axis=1) / np.linalg.norm(usual) - 1)
+    return usual if np.median(changes) < STEADY_HEIGHT else None
 
 
 def ground_patch(camera: Camera, down: np.ndarray) -> np.ndarray:

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtdepth.errors import UserError
+from mtdepth.motion.ground import STEADY_HEIGHT, is_often_level
 from mtdepth.motion.route import Leg
 
 MAX_DISAGREEMENT = 1.12  # a factor. On KITTI, height and GPS agree to 1%
 MIN_COMPARED_LEGS = 3
 # A leg's length is the median of what so many legs on each side say of it.
 GROUND_REACH, ODOMETER_REACH = 15, 3
-MIN_SHARE_WITH_GROUND = 0.3  # of the legs
-STEADY_HEIGHT, STEADY_TILT = 0.07, np.radians(3)  # the ground's median change, in a recording
 MAX_NEARNESS = 15  # how many times nearer a leg's scene may be than the recording's usual one
 PRECISE = 0.03  # the median change of a leg's length between the frames' telling and the poses'
 
@@ -62,14 +61,8 @@ def chained_lengths(legs: Sequence[Leg]) -> np.ndarray:
 
 def has_steady_ground(legs: Sequence[Leg]) -> bool:
     """Whether the camera keeps one height and tilt over a ground that it often sees."""
-    planes = [leg.ground for leg in legs if leg.ground is not None]
-    if not planes or len(planes) < MIN_SHARE_WITH_GROUND * len(legs):
-        return False
-    normals = planes / np.linalg.norm(planes, axis=1, keepdims=True)
-    tilts = np.linalg.norm(normals - np.median(normals, axis=0), axis=1)
-    return (
-        bool(np.median(tilts) < STEADY_TILT) and _scatter(legs, _over_height(legs)) < STEADY_HEIGHT
-    )
+    is_level = is_often_level([leg.ground for leg in legs])
+    return is_level and _scatter(legs, _over_height(legs)) < STEADY_HEIGHT
 
 
 def ground_in_metres(legs: Sequence[Leg], lengths_m: np.ndarray) -> np.ndarray | None:

@@ -12,12 +12,17 @@ import numpy as np
 
 from mtdepth.core.card import ModelCard
 from mtdepth.data.checks.survey import survey
+from mtdepth.data.entries import IMAGES
+from mtdepth.data.frames import LONE_HINTS
 from mtdepth.data.labels import refuse_lost_class
 from mtdepth.data.pool import Pool
 from mtdepth.data.samples import Dataset
-from mtdepth.data.store import IMAGES, Record, Store
+from mtdepth.data.store import Record, Store
 from mtdepth.data.targets import targets_for
+from mtdepth.data.targets.base import Derived
 from mtdepth.data.targets.motion import has_enough_hints
+from mtdepth.data.targets.teacher import Taught, Teacher
+from mtdepth.data.targets.things import Things
 from mtdepth.data.tracing import describe_lacks, trace
 from mtdepth.errors import UserError, first_few
 from mtdepth.geometry.camera import Camera
@@ -47,6 +52,7 @@ class TrainingData:
     val_records: list[Record]
     cameras: tuple[Camera, ...]
     skipped: dict[str, str]  # sample name: why
+    teacher: Teacher | None
 
     def digests(self) -> dict[str, str]:
         """Each training sample's name, and the digests of its files."""
@@ -62,6 +68,7 @@ class TrainingData:
 class _Surveyed:
     dataset: Dataset
     depth_from: str | None
+    teacher_labels: bool
     pairs: Disparities | None  # as its own rig sees them
     lacks: collections.Counter[Lack]  # of the frames that were left out
 
@@ -81,21 +88,26 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
         screen(source.dataset)
     surveyed = [_surveyed(source, screen) for source in opened.sources]
     teaching = [each for each in surveyed if each.depth_from]
-    baseline_m = _baseline_m(teaching, parent)
+    teacher = opened.teacher
+    baseline_m = _baseline_m(teaching, parent, teacher)
     recipe = ranges.with_size(opened.recipe, (teaching or surveyed)[0].dataset, parent)
     kept = parent.recipe.max_disparity if parent and parent.camera else 0
-    recipe = ranges.with_disparity_range(recipe, _disparities(teaching, baseline_m), kept)
+    recipe = ranges.with_disparity_range(recipe, _disparities(teaching, baseline_m, teacher), kept)
 
-    stores = [_store(each, recipe, bool(recipe.hint_weight), screen) for each in surveyed]
-    for store in stores:
-        _check_as_a_whole(store)
+    with_hints = bool(recipe.hint_weight or teacher)
+    stores = [_store(each, recipe, with_hints, screen, teacher) for each in surveyed]
+    for store, each in zip(stores, surveyed, strict=True):
+        _check_as_a_whole(store, each.teacher_labels)
+        if teacher:
+            _check_fit(store, teacher)
     all_records = [record for store in stores for record in store.records]
     cameras = cameras_of(all_records, recipe, baseline_m)
     pool = val_pool = Pool(stores, baseline_m=cameras[0].baseline_m if cameras else 0)
     if opened.validation:
         screen(opened.validation.dataset)
         listed = _surveyed(opened.validation, screen, as_listed=True)
-        val_pool = Pool([_store(listed, recipe, True, screen)], pool.classes, pool.baseline_m)
+        val_store = _store(listed, recipe, True, screen, teacher)
+        val_pool = Pool([val_store], pool.classes, pool.baseline_m)
         val_records = val_pool.records
     else:
         count = min(math.ceil(recipe.val_share * len(pool.records)), MAX_HELD_OUT)
@@ -110,7 +122,7 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
     skipped = _skipped(val_pool) | _skipped(pool)
     if skipped:
         log.warning("Leaving out %d bad samples; the run's recipe.json lists them.", len(skipped))
-    return TrainingData(recipe, pool, records, val_pool, val_records, cameras, skipped)
+    return TrainingData(recipe, pool, records, val_pool, val_records, cameras, skipped, teacher)
 
 
 def _surveyed(source: Source, screen: Screen, as_listed: bool = False) -> _Surveyed:
@@ -123,34 +135,50 @@ def _surveyed(source: Source, screen: Screen, as_listed: bool = False) -> _Surve
     if source.depth_from in ("motion", "both"):
         traced = trace(dataset)
         dataset, lacks = screen(traced.dataset), traced.lacks
-    return _Surveyed(dataset, source.depth_from, pairs, lacks)
+    return _Surveyed(dataset, source.depth_from, source.teacher_labels, pairs, lacks)
 
 
-def _baseline_m(teaching: Sequence[_Surveyed], parent: ModelCard | None) -> float:
+def _baseline_m(
+    teaching: Sequence[_Surveyed], parent: ModelCard | None, teacher: Teacher | None
+) -> float:
     """The commonest rig's baseline, or else one that is made up for lone cameras."""
     if baseline_m := stereo_baseline_m([each.dataset for each in teaching]):
         return baseline_m
-    if parent and parent.camera:
-        return parent.camera.baseline_m
+    for card in parent, teacher.card if teacher else None:
+        if card and card.camera:
+            return card.camera.baseline_m
     return ranges.lone_baseline_m(teaching[0].dataset) if teaching else 0.0
 
 
-def _disparities(teaching: Sequence[_Surveyed], baseline_m: float) -> list[Disparities]:
+def _disparities(
+    teaching: Sequence[_Surveyed], baseline_m: float, teacher: Teacher | None
+) -> list[Disparities]:
     measured = []
     for each in teaching:
         if each.depth_from == "motion":
             measured.append(Disparities.of_motion(each.dataset, baseline_m))
+        elif each.depth_from == "teacher" and teacher and teacher.card:
+            measured.append(Disparities.of_model(teacher.card, baseline_m))
         elif each.pairs:
             measured.append(each.pairs.times(baseline_m / stereo_baseline_m([each.dataset])))
     return measured
 
 
-def _store(surveyed: _Surveyed, recipe: Recipe, with_hints: bool, screen: Screen) -> Store:
+def _store(
+    surveyed: _Surveyed, recipe: Recipe, with_hints: bool, screen: Screen, teacher: Teacher | None
+) -> Store:
     dataset, depth_from = surveyed.dataset, surveyed.depth_from
-    hint_range = recipe.max_disparity if depth_from and with_hints else 0
+    hint_range = recipe.max_disparity if with_hints and depth_from not in (None, "teacher") else 0
     if surveyed.pairs:  # a wider rig than the reference sees more disparity
         hint_range = hint_range and max(hint_range, round(1.5 * surveyed.pairs.high, 2))
-    store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range))
+    derived: list[Derived] = []
+    takes_depth = bool(teacher and teacher.has_depth and depth_from)
+    if teacher and (takes_depth or surveyed.teacher_labels):
+        derived.append(Taught(teacher, teacher.fingerprint, takes_depth, surveyed.teacher_labels))
+    if dataset.classes and depth_from and with_hints and (recipe.mend_hints or recipe.paste_share):
+        name = {"teacher": "teacher", "motion": LONE_HINTS}.get(depth_from, "hints")
+        derived.append(Things(dataset.classes, name, recipe.mend_hints and name != "teacher"))
+    store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range), derived)
     screen(store.dataset)
     if depth_from == "both":
         moving = sum(bool(record.sample.moment) for record in store.records)
@@ -161,7 +189,7 @@ def _store(surveyed: _Surveyed, recipe: Recipe, with_hints: bool, screen: Screen
 
 
 def _drop_empty_frames(store: Store, surveyed: _Surveyed) -> None:
-    kept = [r for r in store.records if has_enough_hints(r.notes["inverse_depth"]["share"])]
+    kept = [r for r in store.records if has_enough_hints(r.notes[LONE_HINTS]["share"])]
     lacks = surveyed.lacks + collections.Counter({Lack.FEW_HINTS: len(store.records) - len(kept)})
     root, total = store.dataset.root, len(kept) + lacks.total()
     if not kept:
@@ -177,9 +205,24 @@ def _drop_empty_frames(store: Store, surveyed: _Surveyed) -> None:
         log.info(f"At this scale, the camera is {np.median(heights_m):.2f} m over the ground.")
 
 
-def _check_as_a_whole(store: Store) -> None:
+def _check_fit(store: Store, teacher: Teacher) -> None:
+    misfits = [r.sample.name for r in store.records if r.notes.get("teacher", {}).get("misfit")]
+    counted = f"{len(misfits):,} of the {len(store.records):,} samples in {store.dataset.root}"
+    if teacher.card is None and 2 * len(misfits) > len(store.records):
+        raise UserError(
+            f"The teacher does not fit the hints of {counted}. Give a model that knows such "
+            "scenes, and whose values are inverse depth: larger for what is nearer."
+        )
+    if misfits:
+        log.warning(
+            f"The teacher's depth does not fit the hints of {counted}, which learn without it: "
+            f"{first_few(misfits)}."
+        )
+
+
+def _check_as_a_whole(store: Store, teacher_labels: bool) -> None:
     dataset = store.dataset
-    if dataset.classes:
+    if dataset.classes and not teacher_labels:
         found = {index for record in store.records for index in record.notes["labels"]["indices"]}
         refuse_lost_class(dataset.classes, found, dataset.root)
     unmeasured = [r.sample.name for r in store.records if not r.notes[IMAGES]["measured"]]

@@ -43,6 +43,13 @@ class Disparities(NamedTuple):
         typical, nearest = np.percentile(by_frame, [50, 95]).tolist()
         return cls(typical, LONE_SPREAD * nearest)
 
+    @classmethod
+    def of_model(cls, card: ModelCard, baseline_m: float) -> Disparities:
+        """Those of the data that a model trained on, as a rig of `baseline_m` would see them."""
+        assert card.camera
+        own = cls(card.recipe.start_disparity, card.recipe.max_disparity / RANGE_MARGIN)
+        return own.times(baseline_m / card.camera.baseline_m)
+
     def times(self, factor: float) -> Disparities:
         return Disparities(self.typical * factor, self.high * factor)
 

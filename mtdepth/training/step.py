@@ -9,13 +9,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from mtdepth.core.classes import MOVERS, ClassTable
+from mtdepth.core.classes import ClassTable
 from mtdepth.data.augment import Tensors, augment
 from mtdepth.data.reference import in_reference_units
 from mtdepth.errors import UserError
 from mtdepth.layers.forms import Form, compiled, using
 from mtdepth.layers.normalization import assign_locally
-from mtdepth.losses.objective import loss_terms, total_loss
+from mtdepth.losses.objective import class_maps, loss_terms, total_loss
 from mtdepth.models.weights import weights_of
 from mtdepth.recipes import Recipe
 from mtdepth.training.optimizer import Optimizer
@@ -47,8 +47,7 @@ class TrainStep:
     ) -> None:
         self.network, self.recipe, self.form = network, recipe, form
         self.reference_baseline_m = reference_baseline_m
-        self.sky = classes.sky if classes else None
-        self.movers = tuple(classes.indices(MOVERS)) if classes else ()
+        self.classes = classes
         self.strategy = tf.distribute.get_strategy()
         for name, _ in recipe.extra_losses:
             if name in LOGGED | UNLOGGED:
@@ -139,11 +138,9 @@ class TrainStep:
         return list(map(tf.convert_to_tensor, gradients)), scalars  # an embedding's is sparse
 
     def _augmented(self, stored: Tensors) -> Tensors:
-        batch = in_reference_units(
-            augment(stored, self.recipe, self.movers), self.reference_baseline_m
-        )
-        if self.recipe.semantic and self.sky is not None:
-            batch["sky"] = batch["labels"] == self.sky
+        batch = in_reference_units(augment(stored, self.recipe), self.reference_baseline_m)
+        if self.recipe.semantic and self.classes:
+            batch |= class_maps(batch["labels"], self.classes)
         return batch
 
     def _losses(

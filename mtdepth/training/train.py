@@ -39,6 +39,7 @@ def train(
     labels: StrPath | None = None,
     val_list: StrPath | None = None,
     init_from: StrPath | None = None,
+    teacher: StrPath | None = None,
     encoder_weights: StrPath | None = None,
     precision: str | None = None,
     skip_bad: bool | None = None,
@@ -53,7 +54,7 @@ def train(
     if precision not in (None, *PRECISIONS):
         raise UserError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
     run, weights_choice = RunFolder(out), None if encoder_weights is None else str(encoder_weights)
-    given = {"list": list_name, "labels": labels, "val_list": val_list}
+    given = {"list": list_name, "labels": labels, "val_list": val_list, "teacher": teacher}
     inputs: dict[str, Any] = {name: _remembered(value) for name, value in given.items()}
     folders = [_remembered(folder) for folder in folders_of(data)]
     inputs["data"] = folders[0] if len(folders) == 1 else folders or None
@@ -75,11 +76,13 @@ def train(
         else:
             depth_chosen = isinstance(recipe, Recipe) or "depth" in changes
         opened = open_sources(inputs, _wanted_recipe(recipe, changes, stored), depth_chosen)
-        for dataset, _ in opened.sources:
-            check_place(run.path, inputs=Inputs(dataset=dataset), may_be="run")
+        for each in opened.sources:
+            check_place(run.path, inputs=Inputs(dataset=each.dataset), may_be="run")
         _check_names(opened.recipe)
         if stored:
             opened = opened._replace(recipe=_as_stored(opened.recipe, stored.recipe, run))
+            if run.about().get("teacher") != (opened.teacher and opened.teacher.fingerprint):
+                provenance.refuse_differences(["--teacher is another model"], run.path)
 
         prepared = prepare(opened, bool(inputs["skip_bad"]), parent)
         card = _card(prepared, parent)
@@ -111,6 +114,8 @@ def _as_stored(wanted: Recipe, stored: Recipe, run: RunFolder) -> Recipe:
 
 def _card(prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
     seen = set(parent.trained_on) if parent else set()
+    if prepared.teacher and prepared.teacher.card:
+        seen |= prepared.teacher.card.trained_on
     for record in prepared.records:
         seen |= record.identities
     # How images are read follows the dataset of the reference camera.
@@ -155,6 +160,7 @@ def _run(
         about = {
             "inputs": inputs,
             "encoder_weights": origin,
+            "teacher": prepared.teacher and prepared.teacher.fingerprint,
             "precision": trainer.precision,
             "replicas": trainer.strategy.num_replicas_in_sync,
             "skipped": prepared.skipped,

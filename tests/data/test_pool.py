@@ -10,9 +10,9 @@ import tensorflow as tf
 from mtdepth.core.classes import IGNORE, ClassTable
 from mtdepth.data.augment import augment
 from mtdepth.data.batches import Batches
-from mtdepth.data.rearrange import rearranged
+from mtdepth.data.rearrange import Scene, rearranged
 from mtdepth.data.reference import in_reference_units
-from mtdepth.demo.street import CAR, CLASSES, ROAD, write_street
+from mtdepth.demo.street import CAR, CLASSES, POLE, ROAD, write_street
 from mtdepth.images import read_depth, read_ids, write_image
 from mtdepth.losses.objective import loss_terms
 from mtdepth.training.preparation import prepare
@@ -84,37 +84,59 @@ def test_a_lone_frame_among_pairs_is_mirrored_with_its_own_targets(mixed):
         np.testing.assert_allclose(mirrored[name], plain[name][:, :, ::-1], atol=1e-6)
 
 
-def test_rearranging_keeps_the_ground_in_its_rows_and_leaves_pairs_alone(mixed):
-    recipe = mixed.recipe.replace(zoom_share=1.0, strip_share=1.0, paste_share=1.0, flip=False)
-    records = [mixed.pool.stores[0].records[0], *mixed.pool.stores[2].records]
-    batches = Batches(mixed.pool, records, len(records), seed=0, donors=True)
+def rearranged_batch(data, records, **shares):
+    recipe = data.recipe.replace(flip=False, **shares)
+    batches = Batches(data.pool, records, len(records), seed=0, donors=True)
     stored = batches.batch(0)
     for name, values in batches.batch(0, 0, len(records)).items():
         np.testing.assert_array_equal(values[0], stored[name][0])
-    batch = augment({name: tf.constant(x) for name, x in stored.items()}, recipe, (CAR,))
-    is_lone = np.isfinite(stored["left.horizon"][:, 0])
-    change = abs(batch["left"].numpy() - stored["left"] / 255).mean((1, 2, 3))
-    assert change[~is_lone] < 1e-6 and change[is_lone].min() > 0.01
-    hints, labels = (batch[name].numpy()[is_lone, ..., 0] for name in ("hints", "labels"))
+    batch = augment({name: tf.constant(x) for name, x in stored.items()}, recipe)
+    return stored, {name: np.asarray(x) for name, x in batch.items()}
+
+
+@pytest.mark.parametrize("folder", [0, 2])
+def test_rearranging_pairs_or_video_keeps_the_ground_in_its_rows(mixed, folder):
+    records = mixed.pool.stores[folder].records
+    stored, batch = rearranged_batch(mixed, records, zoom_share=1, strip_share=1, paste_share=1)
+    assert abs(batch["left"] - stored["left"] / 255).mean((1, 2, 3)).min() > 0.01
+    hints, labels = batch["hints"][..., 0], batch["labels"][..., 0]
     frame, row, column = np.nonzero((labels == ROAD) & (hints > 0))
     ground_m = 1.6 * CAMERA.fy / (row - CAMERA.cy + 1e-3)
     errors = abs(CAMERA.depth_m(hints[frame, row, column]) / ground_m - 1)[row > 60]
     assert np.median(errors) < 0.04 and np.percentile(errors, 90) < 0.15
-    assert (labels == CAR).mean() > 1.3 * (stored["left.labels"][is_lone] == CAR).mean()
+
+
+def test_pasted_things_hide_only_what_is_farther_and_are_not_paired(mixed):
+    records = mixed.pool.stores[0].records
+    stored, batch = rearranged_batch(mixed, records, zoom_share=0, strip_share=0, paste_share=1)
+    pasted = batch["paired"] == 0
+    assert pasted.mean() > 0.01 and set(batch["labels"][pasted]) == {CAR, POLE}
+    known = pasted & (batch["hints"] > 0)
+    assert (batch["hints"][known] > stored["left.hints"][known]).all()
+    np.testing.assert_allclose(batch["hints"][~pasted], stored["left.hints"][~pasted], rtol=1e-5)
+
+
+def test_a_rearranged_pair_still_matches_at_its_hints(mixed):
+    _, batch = rearranged_batch(mixed, mixed.pool.stores[0].records, zoom_share=1, strip_share=1)
+    recipe = mixed.recipe.replace(semantic=False)
+    losses = [
+        loss_terms({"disparity_0": factor * batch["hints"]}, batch, recipe)["image"]
+        for factor in (0.9, 1.0, 1.1)
+    ]
+    assert np.argmin(losses) == 1
+
+
+def test_labelled_photos_are_left_as_they_are(mixed):
+    stored, batch = rearranged_batch(mixed, mixed.pool.stores[3].records[:2], zoom_share=1)
+    np.testing.assert_allclose(batch["left"], stored["left"] / 255, atol=1e-5)
 
 
 def test_a_hand_held_cameras_frames_are_only_zoomed():
-    def scene(inverse_depth):
-        labels = tf.fill([1, 8, 8, 1], CAR)
-        return {
-            "image": tf.ones([1, 8, 8, 3]),
-            "hints": tf.fill([1, 8, 8, 1], inverse_depth),
-            "labels": labels,
-        }
+    def scene(disparity):
+        maps = {"left": tf.ones([1, 8, 8, 3]), "hints": tf.fill([1, 8, 8, 1], disparity)}
+        return Scene(maps | {"cutouts": tf.fill([1, 8, 8, 1], True)}, tf.fill([1, 1], np.nan))
 
     recipe = RECIPE.replace(zoom_share=1.0, strip_share=1.0, paste_share=1.0)
-    none, draws = tf.fill([1, 1], np.nan), tf.fill([1, 12], 0.5)
-    result = rearranged(
-        scene(0.1), scene(0.9), (none, none), tf.constant([[True]]), draws, recipe, (CAR,)
-    )
+    donors, draws = [scene(0.9)] * 2, tf.fill([1, 16], 0.5)
+    result = rearranged(scene(0.1), donors, tf.constant([[True]]), draws, recipe)
     np.testing.assert_allclose(result["hints"], 0.1 * 1.6**0.5, rtol=1e-5)

@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from mtdepth.demo.street import CAR, CLASSES, POLE, ROAD, SKY
 from mtdepth.images import read_image
 from mtdepth.losses import semantic, stereo
-from mtdepth.losses.objective import loss_terms, total_loss
+from mtdepth.losses.hints import hint_error, slope_error
+from mtdepth.losses.objective import class_maps, loss_terms, total_loss
 from mtdepth.recipes import FAST, PAPER
 from tests.support import probe, read
 
@@ -97,7 +99,7 @@ def test_the_total_has_the_papers_weights():
 
 def test_the_hint_and_sky_terms_on_values_worked_by_hand():
     recipe = FAST.replace(semantic=False, image_weight=0, max_disparity=0.5, start_disparity=0.05)
-    recipe = recipe.replace(hint_tolerance=0.0)
+    recipe = recipe.replace(hint_tolerance=0.0, hint_lean=1.0, slope_weight=0.0)
     disparity = column([0.1, 0.1, 0.1, 0.1, 0.1, 0.3])
     # Right; twice too far; twice too near; ten times too far; no hint; sky, whose hint is dropped.
     batch = {
@@ -115,14 +117,14 @@ def test_the_hint_terms_gradient_is_that_of_the_relative_depth_error():
     disparity, hints = column([0.1, 0.1]), column([0.2, 0.05])
     with tf.GradientTape() as tape:
         tape.watch(disparity)
-        error = stereo.hint_error(disparity, hints)
+        error = hint_error(disparity, hints)
     # |hint / d - 1| changes by -hint / d^2 where the depth is too far, and the opposite if near.
     np.testing.assert_allclose(np.ravel(tape.gradient(error, disparity)), [-20, 5], rtol=1e-3)
 
 
 def test_a_hints_tolerance_flattens_only_small_errors():
     hints = column([0.1, 0.1 * np.exp(0.075), 0.1 * np.exp(-0.24), 0])
-    error = stereo.hint_error(column([0.1] * 4), hints, tolerance=0.1)
+    error = hint_error(column([0.1] * 4), hints, tolerance=0.1)
     expected = [0, np.exp(0.075) * (0.125 - 0.1), np.exp(-0.24) * (0.26 - 0.1), 0]
     np.testing.assert_allclose(np.ravel(error), expected, atol=1e-4)
 
@@ -133,6 +135,27 @@ def test_class_balance_on_values_worked_by_hand(balance):
     logits = tf.math.log([[[[0.5, 0.5]] * 3 + [[0.9, 0.1]]]])
     common, rare = 0.755**-balance, 0.255**-balance  # each class's share, plus 0.005
     by_hand = (3 * common * np.log(2) + rare * np.log(10)) / (3 * common + rare)
-    recipe = FAST.replace(depth=False, class_balance=balance)
+    recipe = FAST.replace(depth=False, class_balance=balance, rare_share=0.005)
     term = loss_terms({"logits": logits}, {"labels": labels}, recipe)["semantic"]
     assert float(term) == pytest.approx(by_hand, rel=1e-5)
+
+
+def test_the_slope_error_sees_a_missing_edge_and_not_a_wrong_scale():
+    hints = np.full((1, 16, 160, 1), 0.1, np.float32)
+    hints[:, :, 80:] = 0.2
+    assert float(slope_error(3 * hints, hints)) == pytest.approx(0, abs=1e-5)
+    # Pairs that lie 1 and 4 pixels apart: 1 of 159 and 4 of 156 span the edge.
+    flat, by_hand = np.full_like(hints, 0.1), np.log(2) * (1 / 159 + 4 / 156) / 2
+    assert float(slope_error(flat, hints)) == pytest.approx(by_hand, rel=1e-3)
+    hints[:, :, 76:80] = 0
+    assert float(slope_error(flat, hints)) == 0
+
+
+def test_things_weigh_more_and_cost_more_when_they_are_too_far():
+    recipe = FAST.replace(semantic=False, hint_tolerance=0.0, slope_weight=0.0, start_disparity=0.1)
+    batch = class_maps(column([ROAD, CAR, POLE, SKY], dtype=np.int32), CLASSES)
+    batch |= {"hints": column([0.2] * 4), "teacher": column([0.1, 0.1, 0.2, 0.1])}
+    terms = loss_terms({"disparity_0": column([0.1] * 4)}, batch, recipe)
+    by_hand = np.log(2) * (2**0.5 + 2 * 2 + 4 * 2) / (1 + 2 + 4)
+    assert float(terms["hint"]) == pytest.approx(by_hand, rel=1e-3)
+    assert float(terms["teacher"]) == pytest.approx(np.log(2) * 4 * 2 / 7, rel=1e-3)

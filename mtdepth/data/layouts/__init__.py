@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from mtdepth.data.benchmark import Benchmark
-from mtdepth.data.layouts import cityscapes, kitti, kitti2015, stereo, video
+from mtdepth.data.layouts import cityscapes, images, kitti, kitti2015, stereo, video
 from mtdepth.data.layouts.base import Layout
 from mtdepth.errors import UserError
 
@@ -18,12 +18,15 @@ LAYOUTS: list[Layout] = [
 ]
 
 
-def detect_layout(root: Path) -> Layout:
+def detect_layout(root: Path, may_be_plain: bool = False) -> Layout:
+    """With `may_be_plain`, a folder that is no dataset is taken for a plain one of images."""
     if not root.is_dir():
         raise UserError(f"--data: {root} is not a folder. Check the path.")
     for layout in LAYOUTS:
         if layout.is_at(root):
             return layout
+    if may_be_plain:
+        return images.PlainImages()
     expected = "; ".join(layout.description for layout in LAYOUTS)
     raise UserError(f"--data: {root} is not a dataset. Expected one of: {expected}.")
 

@@ -12,6 +12,8 @@ from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 
+MASK_NAMES = "mask.png", "mask_right.png"
+
 CameraReader = Callable[[str], Camera | None]  # from a left image's name
 HoldsImages = Callable[[Path], bool]
 ScaleFiles = tuple[Path | None, Path | None]  # speed, poses
@@ -66,6 +68,10 @@ class Layout(abc.ABC):
     def has_single_images(self, root: Path) -> bool:
         """Whether the dataset is plainly not meant to have right views."""
         return False
+
+    def has_own_metres(self, root: Path) -> bool:
+        """Whether it has right views or a scale for its motion, and so needs no teacher."""
+        return not self.has_single_images(root)
 
     def unpaired(self, root: Path, samples: Sequence[Sample]) -> list[Sample]:
         """A faulty sample for each right view that `samples`, which are all, leave over."""

@@ -28,6 +28,9 @@ class StereoFolder(UserFolder):
     def has_single_images(self, root: Path) -> bool:
         return not (root / "right").exists() and not (root / CALIBRATION).exists()
 
+    def has_own_metres(self, root: Path) -> bool:
+        return (root / "right").exists()
+
     def unpaired(self, root: Path, samples: Sequence[Sample]) -> list[Sample]:
         if not (root / "right").is_dir():
             raise UserError(

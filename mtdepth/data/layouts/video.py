@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mtdepth.data.benchmark import Benchmark
 from mtdepth.data.layouts.base import HoldsImages
-from mtdepth.data.layouts.folder import CALIBRATION, DEPTH_FOLDER, UserFolder
+from mtdepth.data.layouts.folder import CALIBRATION, DEPTH_FOLDER, SCALE_SUFFIXES, UserFolder
 from mtdepth.data.layouts.recordings import in_time_order
 from mtdepth.data.samples import Sample
 from mtdepth.errors import UserError
@@ -38,6 +38,10 @@ class VideoFolder(UserFolder):
 
     def right_of(self, left: str) -> str:
         return f"right/{left}"  # which no video folder has
+
+    def has_own_metres(self, root: Path) -> bool:
+        has_logs = any((root / kind).is_dir() for kind in SCALE_SUFFIXES)
+        return has_logs or self.camera_height_m(root) is not None
 
     def unpaired(self, root: Path, samples: Sequence[Sample]) -> list[Sample]:
         raise UserError(

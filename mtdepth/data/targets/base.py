@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mtdepth.data.decoding import Decoded
 from mtdepth.data.samples import Sample
+from mtdepth.geometry.camera import Camera
+from mtdepth.io.cache import Entry
 from mtdepth.io.files import StrPath
 
 
@@ -32,3 +34,23 @@ class Target(Protocol):
 
     def make(self, sample: Sample, decoded: Decoded, height: int, width: int) -> Made:
         """At the network's size. A `UserError` marks the sample as faulty."""
+
+
+class Derived(Protocol):
+    """Arrays that are made from a sample's other arrays, and cached as a target's are."""
+
+    @property
+    def name(self) -> str:
+        """Of its cache entry and its note."""
+
+    @property
+    def replaces(self) -> str | None:
+        """The target that training no longer needs."""
+
+    def derive(
+        self,
+        arrays: Mapping[str, np.ndarray],
+        camera: Camera | None,
+        decoded: Callable[[], Decoded],
+    ) -> Entry:
+        """New or changed arrays, under their names in a batch, and a note."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from mtdepth.core.classes import ClassTable
 from mtdepth.data.decoding import Decoded, kept_camera
+from mtdepth.data.frames import LONE_HINTS
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.base import Made
 from mtdepth.data.targets.hints import Hints
@@ -31,7 +32,7 @@ class MotionHints:
 
     dataset: Dataset = field(repr=False)
     classes: ClassTable | None  # the dataset's, which are part of the cache key
-    name = "inverse_depth"
+    name = LONE_HINTS
 
     def sources(self, sample: Sample) -> Sequence[StrPath | None]:
         return [*_neighbour_files(self.dataset, sample), sample.labels[0]]

@@ -1,4 +1,4 @@
-"""The light decoder of `fast` and `best`: one top-down path that both tasks read."""
+"""The decoders of `fast` and `best`, and of `tiny`: one top-down path that both tasks read."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ from mtdepth.models.heads import Classifier, disparity_head
 from mtdepth.recipes import Recipe
 
 CHANNELS = 32, 48, 96, 128, 192  # at strides 2 to 32
+SLIM_CHANNELS = 24, 24, 48, 64, 96
 
 
 def conv_norm(x: KerasTensor, channels: int, name: str, stride: int = 1) -> KerasTensor:
@@ -22,12 +23,16 @@ def conv_norm(x: KerasTensor, channels: int, name: str, stride: int = 1) -> Kera
     return keras.ops.relu(BatchNorm(name=f"{name}_norm")(x))
 
 
-def decode(pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int) -> dict[str, KerasTensor]:
-    """The input view's disparity at full size, and logits at half size."""
-    channels = [max(8, recipe.scaled(count)) for count in CHANNELS]
-    x = None
-    for level in reversed(range(len(channels))):
+def decode(
+    pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int, slim: bool = False
+) -> dict[str, KerasTensor]:
+    """The input view's disparity at full size, and logits at half size, or `slim` at a quarter."""
+    channels = [max(8, recipe.scaled(count)) for count in (SLIM_CHANNELS if slim else CHANNELS)]
+    finest, x = 1 if slim else 0, None
+    for level in reversed(range(finest, len(channels))):
         lateral = Conv(channels[level], 1, name=f"lateral{level}")(pyramid[level])
+        if slim:  # a MobileNet's deep maps are ten times as large as its first ones
+            lateral = BatchNorm(name=f"lateral{level}_norm")(lateral)
         x = lateral if x is None else lateral + Upsample()(x)
         if level > 1:
             x = RowEmbedding(name=f"rows{level}")(x)
@@ -35,8 +40,10 @@ def decode(pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int) -> dict
         x = conv_norm(x, channels[max(0, level - 1)], f"merge{level}")
     outputs = {}
     if recipe.depth:
-        half_size = disparity_head(x, recipe, 1, "disparity")
-        outputs["disparity_0"] = Upsample(dtype="float32")(half_size)
+        disparity = disparity_head(x, recipe, 1, "disparity")
+        for _ in range(finest + 1):
+            disparity = Upsample(dtype="float32")(disparity)
+        outputs["disparity_0"] = disparity
     if recipe.semantic:
         outputs["logits"] = Classifier(classes, 1, name="classifier")(x)
     return outputs

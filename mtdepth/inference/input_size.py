@@ -22,7 +22,9 @@ class InputSize:
     max_width: float = math.inf
 
     @classmethod
-    def of(cls, axes: list[Any], config: dict[str, Any], processing: dict[str, Any]) -> InputSize:
+    def of(
+        cls, axes: list[Any], config: dict[str, Any], processing: dict[str, Any]
+    ) -> InputSize | NearestSize:
         """`axes` are the height and width of the ONNX input: numbers if they are fixed."""
         if all(isinstance(side, int) for side in axes):
             return cls((axes[0], axes[1]))
@@ -39,6 +41,8 @@ class InputSize:
         if limits := {name: sides[name] for name in _LIMITS if name in sides}:
             return cls(None, **limits)
         height, width = sides["height"], sides["width"]
+        if processing.get("keep_aspect_ratio"):
+            return NearestSize(height, width, int(processing.get("ensure_multiple_of", 1)))
         if config.get("model_type", "segformer") != "segformer":
             return cls((height, width))
         # SegFormer's size is that of its training crops. It never saw a squashed image.
@@ -58,5 +62,18 @@ class InputSize:
         return _rounded(height * scale), _rounded(width * scale)
 
 
-def _rounded(pixels: float) -> int:
-    return max(1, round(pixels / SIZE_MULTIPLE)) * SIZE_MULTIPLE
+@dataclass(frozen=True)
+class NearestSize:
+    """DPT's rule: keep the image's shape, and meet whichever side needs the least scaling."""
+
+    height: int
+    width: int
+    multiple: int
+
+    def for_image(self, height: int, width: int) -> tuple[int, int]:
+        scale = min(self.height / height, self.width / width, key=lambda x: abs(1 - x))
+        return _rounded(height * scale, self.multiple), _rounded(width * scale, self.multiple)
+
+
+def _rounded(pixels: float, multiple: int = SIZE_MULTIPLE) -> int:
+    return max(1, round(pixels / multiple)) * multiple
