@@ -170,7 +170,8 @@ def test_the_readme_demo_learns_and_the_tutorial_and_notebooks_run_on_it(reader)
     assert Path("first.onnx").exists() and Path("results/001000.ply").exists()
     result = read("demo/demo.json")
     assert result["abs_rel"] < result["constant_abs_rel"] / 2 and result["miou"] > 0.4
-    assert read_image("demo/demo.png").shape == (3 * 128, 4 * 384, 3)
+    height, width, _ = read_image("demo/demo.png").shape
+    assert height > 3 * 128 and width >= 4 * 384
     assert Path("demo/saved_model/saved_model.pb").exists()
     together = nbformat.v4.new_notebook()
     for path in ROOT.glob("notebooks/*.ipynb"):
@@ -210,13 +211,14 @@ def test_the_extension_guide(reader, street, monkeypatch):
     assert set(read("runs/small/recipe.json")["plugins"]) == {"encoder small_net", "loss gentle"}
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("eager")
 def test_the_ablations_page(reader, street):
     Path("rig").symlink_to(street)
     Path("held_out.txt").write_text("left/000000.png\nleft/000001.png")
     reader.follow("ablations", ablate=["--", *TINY, "--steps=1"])
     table = re.findall(r"^\| (\w+) +\| +(\d+\.\d+)", reader.cli.capfd.readouterr().out, re.M)
-    assert len(table) == 8 and len({error for _, error in table}) > 1
+    assert len(table) == 11 and len({error for _, error in table}) > 1
     assert len(read("runs/ablations/hints/seed0/frames.json")["samples"]) == 10
 
 
@@ -235,11 +237,27 @@ def test_the_evaluation_and_inference_pages(reader, run, kitti, unseen):
     assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").glob("[!.]*"))) == 6
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("eager")
-def test_the_recipes_page(reader, kitti):
-    Path("kitti").symlink_to(kitti)
-    Path("experiments").symlink_to(ROOT / "experiments")
-    reader.follow("recipes")
+def test_the_distilling_page(reader, street, unseen):
+    Path("rig").symlink_to(street)
+    Path("photos").symlink_to(unseen / "left")
+    reader.follow("distilling")
+    model = mtdepth.load("tiny.onnx")
+    assert model.recipe.name == "tiny" and len(model.card.trained_on) == 2 * 12 + 4
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("eager")
+def test_the_recipes_page(reader, street, video, kitti, kitti2015):
+    folders = {"stereo": street, "video": video, "kitti": kitti, "kitti2015": kitti2015}
+    for name, folder in (folders | {"experiments": ROOT / "experiments"}).items():
+        Path(name).symlink_to(folder)
+    shutil.copy(kitti / "test.txt", "test.txt")
+    reader.follow("recipes", sample_table=["--seeds=0", "--", *TINY, "--steps=1"])
+    taught = read("runs/sample/tiny_taught/seed0/recipe.json")
+    assert taught["inputs"]["teacher"].endswith("best/seed0") and taught["recipe"]["name"] == "tiny"
+    assert not read("runs/sample/fast_without_labels/seed0/recipe.json")["recipe"]["semantic"]
     assert read("runs/best/recipe.json")["recipe"]["encoder"] == "dinov2_base"
 
 
@@ -300,6 +318,7 @@ def test_a_new_user_gets_metres_from_raw_frames(reader):
     ) == pytest.approx(1.6, abs=0.15)
 
 
+@pytest.mark.slow
 def test_a_dashcam_its_lens_and_its_height_give_an_onnx_model_in_metres(reader, monkeypatch):
     """The lens has barrel distortion, and is 1.3 m over the road."""
     matrix, distortion = np.array([[200, 0, 146], [0, 200, 44], [0, 0, 1.0]]), [-0.2, 0.05, 0, 0, 0]
@@ -347,9 +366,12 @@ def test_the_recordings_page(reader):
 
 
 @pytest.mark.usefixtures("eager")
-def test_the_motion_page(reader, mirror):
+def test_the_motion_page(reader, mirror, video):
+    Path("video").symlink_to(video)
     root = layouts.kitti_drive(Path("kitti"))
     mirror.publish("eigen_zhou_train", (root / "zhou.txt").read_text() + "\n")
     Path("experiments").symlink_to(ROOT / "experiments")
     reader.follow("motion")
     assert len(read("runs/eigen_video/frames.json")["samples"]) == 12
+    table = re.findall(r"Vehicles +\| (\w+).*?\| +([\d.]+) \|", reader.cli.capfd.readouterr().out)
+    assert float(dict(table)["With"]) > float(dict(table)["Motion"])

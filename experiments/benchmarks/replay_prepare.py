@@ -22,6 +22,7 @@ from mtdepth.data.datasets import open_dataset
 from mtdepth.data.pool import Pool
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
+from mtdepth.data.targets.things import Things
 from mtdepth.demo import street
 from mtdepth.io.files import atomic, require_new
 from mtdepth.recipes import Recipe, get_recipe
@@ -121,8 +122,12 @@ def _batch(recipe: Recipe) -> dict[str, np.ndarray]:
     with tempfile.TemporaryDirectory() as folder:
         dataset = open_dataset(street.write_street(Path(folder), range(recipe.batch_size)))
         hint_range = recipe.max_disparity if recipe.hint_weight else 0
-        store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range))
-        return Batches(Pool([store]), store.records, recipe.batch_size, recipe.seed).batch(0)
+        things = [Things(street.CLASSES, "hints", recipe.mend_hints)] if hint_range else []
+        store = Store(
+            dataset, recipe.height, recipe.width, targets_for(dataset, hint_range), things
+        )
+        pool, size = Pool([store]), recipe.batch_size
+        return Batches(pool, store.records, size, recipe.seed, recipe.rearranges).batch(0)
 
 
 if __name__ == "__main__":

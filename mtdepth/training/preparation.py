@@ -2,45 +2,34 @@
 
 from __future__ import annotations
 
-import collections
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mtdepth.core.card import ModelCard
-from mtdepth.data.checks.survey import survey
-from mtdepth.data.entries import IMAGES
-from mtdepth.data.frames import LONE_HINTS
-from mtdepth.data.labels import refuse_lost_class
 from mtdepth.data.pool import Pool
 from mtdepth.data.samples import Dataset
-from mtdepth.data.store import Record, Store
-from mtdepth.data.targets import targets_for
-from mtdepth.data.targets.base import Derived
-from mtdepth.data.targets.motion import has_enough_hints
-from mtdepth.data.targets.teacher import Taught, Teacher
-from mtdepth.data.targets.things import Things
-from mtdepth.data.tracing import describe_lacks, trace
-from mtdepth.errors import UserError, first_few
+from mtdepth.data.store import Record
+from mtdepth.data.targets.teacher import Teacher
+from mtdepth.errors import UserError
+from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera
 from mtdepth.io.parallel import evenly
-from mtdepth.motion.route import Lack
 from mtdepth.recipes import Recipe
 from mtdepth.training import ranges
 from mtdepth.training.cameras import cameras_of, stereo_baseline_m
 from mtdepth.training.ranges import Disparities
-from mtdepth.training.sources import Opened, Source
+from mtdepth.training.sources import Opened
+from mtdepth.training.stores import Surveyed, check_as_a_whole, store_of, surveyed_from
 
 log = logging.getLogger(__name__)
 
 SKIP_HINT = "Fix them, or pass --skip_bad to train without them."
 MAX_HELD_OUT = 256
 MIN_SAMPLES_TO_HOLD_OUT = 20
-
-Screen = Callable[[Dataset], Dataset]  # refuses a dataset's faults, unless they may be skipped
 
 
 @dataclass(frozen=True)
@@ -63,14 +52,13 @@ class TrainingData:
             for record in self.records
         }
 
-
-@dataclass(frozen=True)
-class _Surveyed:
-    dataset: Dataset
-    depth_from: str | None
-    teacher_labels: bool
-    pairs: Disparities | None  # as its own rig sees them
-    lacks: collections.Counter[Lack]  # of the frames that were left out
+    def mask(self) -> np.ndarray | None:
+        """Where every camera shows the scene. Images without hints are the teacher's camera's."""
+        card = self.teacher.card if self.teacher else None
+        if card and card.mask is not None and any(r.sample.is_taught for r in self.records):
+            taught = masks.resized(card.mask, self.recipe.height, self.recipe.width)
+            return masks.both(self.pool.mask(), taught)
+        return self.pool.mask()
 
 
 def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> TrainingData:
@@ -86,7 +74,7 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
 
     for source in opened.sources:
         screen(source.dataset)
-    surveyed = [_surveyed(source, screen) for source in opened.sources]
+    surveyed = [surveyed_from(source, screen) for source in opened.sources]
     teaching = [each for each in surveyed if each.depth_from]
     teacher = opened.teacher
     baseline_m = _baseline_m(teaching, parent, teacher)
@@ -95,18 +83,16 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
     recipe = ranges.with_disparity_range(recipe, _disparities(teaching, baseline_m, teacher), kept)
 
     with_hints = bool(recipe.hint_weight or teacher)
-    stores = [_store(each, recipe, with_hints, screen, teacher) for each in surveyed]
+    stores = [store_of(each, recipe, with_hints, screen, teacher) for each in surveyed]
     for store, each in zip(stores, surveyed, strict=True):
-        _check_as_a_whole(store, each.teacher_labels)
-        if teacher:
-            _check_fit(store, teacher)
+        check_as_a_whole(store, each, teacher)
     all_records = [record for store in stores for record in store.records]
     cameras = cameras_of(all_records, recipe, baseline_m)
     pool = val_pool = Pool(stores, baseline_m=cameras[0].baseline_m if cameras else 0)
     if opened.validation:
         screen(opened.validation.dataset)
-        listed = _surveyed(opened.validation, screen, as_listed=True)
-        val_store = _store(listed, recipe, True, screen, teacher)
+        listed = surveyed_from(opened.validation, screen, as_listed=True)
+        val_store = store_of(listed, recipe, True, screen, teacher)
         val_pool = Pool([val_store], pool.classes, pool.baseline_m)
         val_records = val_pool.records
     else:
@@ -125,21 +111,8 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
     return TrainingData(recipe, pool, records, val_pool, val_records, cameras, skipped, teacher)
 
 
-def _surveyed(source: Source, screen: Screen, as_listed: bool = False) -> _Surveyed:
-    """Look at each recording as a whole. A validation list's few pairs are taken `as_listed`."""
-    dataset, pairs, lacks = source.dataset, None, collections.Counter[Lack]()
-    if dataset.views == 2 and not as_listed:
-        found = survey(dataset)
-        dataset = screen(found.dataset)
-        pairs = Disparities.of_pairs(found.alignment) if found.alignment else None
-    if source.depth_from in ("motion", "both"):
-        traced = trace(dataset)
-        dataset, lacks = screen(traced.dataset), traced.lacks
-    return _Surveyed(dataset, source.depth_from, source.teacher_labels, pairs, lacks)
-
-
 def _baseline_m(
-    teaching: Sequence[_Surveyed], parent: ModelCard | None, teacher: Teacher | None
+    teaching: Sequence[Surveyed], parent: ModelCard | None, teacher: Teacher | None
 ) -> float:
     """The commonest rig's baseline, or else one that is made up for lone cameras."""
     if baseline_m := stereo_baseline_m([each.dataset for each in teaching]):
@@ -151,7 +124,7 @@ def _baseline_m(
 
 
 def _disparities(
-    teaching: Sequence[_Surveyed], baseline_m: float, teacher: Teacher | None
+    teaching: Sequence[Surveyed], baseline_m: float, teacher: Teacher | None
 ) -> list[Disparities]:
     measured = []
     for each in teaching:
@@ -162,75 +135,6 @@ def _disparities(
         elif each.pairs:
             measured.append(each.pairs.times(baseline_m / stereo_baseline_m([each.dataset])))
     return measured
-
-
-def _store(
-    surveyed: _Surveyed, recipe: Recipe, with_hints: bool, screen: Screen, teacher: Teacher | None
-) -> Store:
-    dataset, depth_from = surveyed.dataset, surveyed.depth_from
-    hint_range = recipe.max_disparity if with_hints and depth_from not in (None, "teacher") else 0
-    if surveyed.pairs:  # a wider rig than the reference sees more disparity
-        hint_range = hint_range and max(hint_range, round(1.5 * surveyed.pairs.high, 2))
-    derived: list[Derived] = []
-    takes_depth = bool(teacher and teacher.has_depth and depth_from)
-    if teacher and (takes_depth or surveyed.teacher_labels):
-        derived.append(Taught(teacher, teacher.fingerprint, takes_depth, surveyed.teacher_labels))
-    if dataset.classes and depth_from and with_hints and (recipe.mend_hints or recipe.paste_share):
-        name = {"teacher": "teacher", "motion": LONE_HINTS}.get(depth_from, "hints")
-        derived.append(Things(dataset.classes, name, recipe.mend_hints and name != "teacher"))
-    store = Store(dataset, recipe.height, recipe.width, targets_for(dataset, hint_range), derived)
-    screen(store.dataset)
-    if depth_from == "both":
-        moving = sum(bool(record.sample.moment) for record in store.records)
-        log.info(f"{moving:,} of the {len(store.records):,} pairs of {dataset.root} add motion.")
-    if depth_from == "motion":
-        _drop_empty_frames(store, surveyed)
-    return store
-
-
-def _drop_empty_frames(store: Store, surveyed: _Surveyed) -> None:
-    kept = [r for r in store.records if has_enough_hints(r.notes[LONE_HINTS]["share"])]
-    lacks = surveyed.lacks + collections.Counter({Lack.FEW_HINTS: len(store.records) - len(kept)})
-    root, total = store.dataset.root, len(kept) + lacks.total()
-    if not kept:
-        raise UserError(
-            f"No frame of {root} can teach depth: {describe_lacks(lacks)}. Check its calibration, "
-            "and look at its hints with mtdepth check."
-        )
-    store.records = kept
-    others = f" Left out: {describe_lacks(lacks)}." if lacks else ""
-    log.info(f"{len(kept):,} of the {total:,} frames of {root} teach by motion.{others}")
-    grounds = [r.sample.moment.ground for r in kept if r.sample.moment]
-    if heights_m := [1 / np.linalg.norm(ground) for ground in grounds if ground is not None]:
-        log.info(f"At this scale, the camera is {np.median(heights_m):.2f} m over the ground.")
-
-
-def _check_fit(store: Store, teacher: Teacher) -> None:
-    misfits = [r.sample.name for r in store.records if r.notes.get("teacher", {}).get("misfit")]
-    counted = f"{len(misfits):,} of the {len(store.records):,} samples in {store.dataset.root}"
-    if teacher.card is None and 2 * len(misfits) > len(store.records):
-        raise UserError(
-            f"The teacher does not fit the hints of {counted}. Give a model that knows such "
-            "scenes, and whose values are inverse depth: larger for what is nearer."
-        )
-    if misfits:
-        log.warning(
-            f"The teacher's depth does not fit the hints of {counted}, which learn without it: "
-            f"{first_few(misfits)}."
-        )
-
-
-def _check_as_a_whole(store: Store, teacher_labels: bool) -> None:
-    dataset = store.dataset
-    if dataset.classes and not teacher_labels:
-        found = {index for record in store.records for index in record.notes["labels"]["indices"]}
-        refuse_lost_class(dataset.classes, found, dataset.root)
-    unmeasured = [r.sample.name for r in store.records if not r.notes[IMAGES]["measured"]]
-    if dataset.views == 2 and unmeasured:
-        log.warning(
-            "%d of %d pairs have too little texture to check their alignment: %s.",
-            *(len(unmeasured), len(store.records), first_few(unmeasured)),
-        )
 
 
 def _skipped(pool: Pool) -> dict[str, str]:

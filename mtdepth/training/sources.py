@@ -127,6 +127,6 @@ def _depth_from(layout: Layout, root: Path, recipe: Recipe) -> str:
     if chosen in ("motion", "both") and not recipe.hint_weight:
         raise UserError(
             f"The motion in {root} teaches through hints, and this recipe ({recipe.name}) has "
-            "none. Use --recipe=fast or best, with a --hint_weight above 0."
+            "none. Use --recipe=fast, best or tiny, with a --hint_weight above 0."
         )
     return "stereo" if chosen == "auto" else chosen

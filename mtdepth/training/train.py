@@ -129,7 +129,7 @@ def _card(prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
         dataset.layout.name,
         frozenset(seen),
         pixel_range=dataset.pixel_range,
-        mask=prepared.pool.mask(),
+        mask=prepared.mask(),
         top_share=dataset.layout.top_share,
         plugins={name: used.origin for name, used in plugins.used_by(prepared.recipe).items()},
     )

@@ -3,6 +3,7 @@ metres from the red channel, and the label from the green."""
 
 import dataclasses
 
+import cv2
 import numpy as np
 import pytest
 from plyfile import PlyData
@@ -12,8 +13,10 @@ from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera, RawCamera
 from mtdepth.images import read_depth, read_ids, read_image, write_image
+from mtdepth.inference.cloud import point_cloud
 from mtdepth.inference.model import Model
 from mtdepth.inference.predict import predict_files
+from mtdepth.inference.prediction import Prediction
 from mtdepth.io.video import Video, video_writer
 from tests.support import read, tiny
 
@@ -171,3 +174,19 @@ def test_a_video_keeps_one_colour_scale_whatever_else_is_in_the_frame(tmp_path):
     video = Video(tmp_path / "out/drive.preview.mp4")
     colours = np.array([frame[240, 100] for frame in video], float)
     assert video.frames_per_s == 12 and len(colours) == 3 and np.ptp(colours, axis=0).max() < 12
+
+
+def test_a_cloud_keeps_a_car_and_the_ground_and_no_streak_from_its_soft_edge():
+    classes = ClassTable.from_names(["wall", "road", "car"])
+    card = dataclasses.replace(Oracle().card, classes=classes)
+    ground = (np.arange(128)[:, None] - CAMERA.cy) / CAMERA.fy / 1.6 * np.ones(384)
+    inverse, labels = np.maximum(ground, 1 / 20), (ground > 1 / 20).astype(np.uint8)
+    inverse[60:96, 170:214], labels[60:96, 170:214] = 1 / 10, 2
+    depth_m = 1 / cv2.GaussianBlur(inverse, (0, 0), 4).astype(np.float32)
+    prediction = Prediction(
+        np.dstack([labels] * 3), {"depth_m": depth_m, "labels": labels}, CAMERA, ""
+    )
+    points = point_cloud(prediction, card)
+    assert np.sum((depth_m[:76] > 13) & (depth_m[:76] < 18.5)) > 400
+    assert not np.any((points.z > 13) & (points.z < 18.5) & (points.y < 1))
+    assert (np.bincount(points.red) / np.bincount(labels.ravel()) > [0.8, 0.8, 0.5]).all()

@@ -143,3 +143,14 @@ def test_depth_anything_is_shown_images_as_its_config_says(tmp_path, monkeypatch
     teacher.run(np.zeros((1080, 1920, 3), np.uint8))
     assert [pixels.shape for pixels in seen] == [(1, 3, 154, 518), (1, 3, 518, 924)]
     np.testing.assert_allclose(seen[0][0, :, 0, 0], [2.2489, 2.4286, 2.64], rtol=1e-4)
+
+
+def test_a_student_of_plain_images_keeps_its_teachers_mask(cli, own_street, photos, tmp_path):
+    mask = np.full((96, 288), 255, np.uint8)
+    mask[84:] = 0
+    write_image(own_street / "mask.png", mask)
+    cli("train", *TINY, data=own_street, out=tmp_path / "teacher", steps=1)
+    data = prepared(photos, tmp_path / "teacher")
+    taught = data.pool.batch(data.records)["left.teacher"][0, ..., 0] > 0
+    for shown in data.mask(), taught:
+        assert shown[:27].all() and not shown[28:].any()

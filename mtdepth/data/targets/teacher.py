@@ -13,6 +13,7 @@ from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import IGNORE
 from mtdepth.data.decoding import Decoded
 from mtdepth.data.frames import FRAMES, LONE_HINTS, by_frame
+from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import resize_bilinear, resize_nearest
 from mtdepth.io.cache import Entry
@@ -72,6 +73,8 @@ class Taught:
         if hints is not None:
             return fitted(values, hints, with_shift=card is None)
         assert card and card.camera
+        if card.mask is not None:
+            values = values * masks.resized(card.mask, *values.shape)
         return values / dataclasses.replace(camera, baseline_m=card.camera.baseline_m).depth_m(1.0)
 
 
