@@ -37,6 +37,7 @@ nav:
       - calibration-files.md
       - motion.md
       - training.md
+      - distilling.md
       - evaluation.md
       - inference.md
       - performance.md

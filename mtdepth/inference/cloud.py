@@ -36,7 +36,7 @@ def point_cloud(prediction: Prediction, card: ModelCard) -> np.ndarray:
 def _in_mid_air(
     depth_m: np.ndarray, labels: np.ndarray | None, camera: Camera, card: ModelCard
 ) -> np.ndarray:
-    """The pixels of smeared edges, which would hang as streaks between a thing and what it hides."""
+    """The pixels of smeared edges, which would hang as streaks behind things."""
     assert card.camera
     network_pixel_px = camera.fx / card.camera.resized(card.recipe.width, card.recipe.height).fx
 
