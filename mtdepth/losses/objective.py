@@ -111,7 +111,7 @@ def _sky(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
 def _hint(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
     if not (recipe.depth and recipe.hint_weight):
         return None
-    return _against("hints", outputs, batch, recipe)
+    return _against("hints", outputs, batch, recipe, _has_rough_hints(batch))
 
 
 def _teacher(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
@@ -120,12 +120,24 @@ def _teacher(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | No
     return _against("teacher", outputs, batch, recipe)
 
 
-def _against(name: str, outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor:
-    """Each image's mean error where the map `name` has a value, and the error of its slopes."""
+def _has_rough_hints(batch: Tensors) -> tf.Tensor | bool:
+    """[B, 1, 1, 1]: a lone camera that is held in the hand gives hints whose slopes are noise."""
+    if "left.hand_held" not in batch:
+        return False
+    return batch["left.hand_held"][..., None, None] & (batch.get("baseline_ratio", 0.0) == 0)
+
+
+def _against(
+    name: str, outputs: Tensors, batch: Tensors, recipe: Recipe, is_rough: tf.Tensor | bool = False
+) -> tf.Tensor:
+    """Each image's mean error where the map `name` has a value, and the error of its slopes.
+
+    A map that `is_rough` has no slopes to learn, and is weighed as abs_rel weighs.
+    """
     disparity, wanted = _input_disparity(outputs), batch[name]
     if recipe.sky_weight and "sky" in batch:
         wanted = tf.where(batch["sky"], 0.0, wanted)
-    weights, lean = tf.cast(wanted > 0, tf.float32), recipe.hint_lean
+    weights, lean = tf.cast(wanted > 0, tf.float32), tf.where(is_rough, 1.0, recipe.hint_lean)
     if "emphasis" in batch:
         weights *= 1 + recipe.thing_weight * batch["emphasis"]
         lean = tf.where(batch["emphasis"] > 0, 1.0, lean)  # a thing that is missed costs in full
@@ -133,7 +145,7 @@ def _against(name: str, outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.
     totals = tf.maximum(tf.reduce_sum(weights, [1, 2, 3]), 1.0)
     term = tf.reduce_mean(tf.reduce_sum(errors, [1, 2, 3]) / totals)
     if recipe.slope_weight:
-        term += recipe.slope_weight * hints.slope_error(disparity, wanted)
+        term += recipe.slope_weight * hints.slope_error(disparity, tf.where(is_rough, 0.0, wanted))
     return term
 
 

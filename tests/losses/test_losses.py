@@ -159,3 +159,15 @@ def test_things_weigh_more_and_cost_more_when_they_are_too_far():
     by_hand = np.log(2) * (2**0.5 + 2 * 2 + 4 * 2) / (1 + 2 + 4)
     assert float(terms["hint"]) == pytest.approx(by_hand, rel=1e-3)
     assert float(terms["teacher"]) == pytest.approx(np.log(2) * 4 * 2 / 7, rel=1e-3)
+
+
+@pytest.mark.parametrize("baseline_ratio", [0.0, 1.0])
+def test_a_hand_held_camera_teaches_slopes_only_if_it_is_a_pair(baseline_ratio):
+    hints = np.full((1, 16, 160, 1), 0.1, np.float32)
+    hints[:, :, ::2] = 0.2
+    batch = {"hints": hints, "left.hand_held": tf.constant([[True]])}
+    batch["baseline_ratio"] = tf.fill([1, 1, 1, 1], baseline_ratio)
+    recipe = FAST.replace(semantic=False, hint_tolerance=0.0)
+    term = loss_terms({"disparity_0": tf.fill(hints.shape, 0.1)}, batch, recipe)["hint"]
+    by_hand = np.log(2) * (2**0.5 / 2 + 3 / 2 if baseline_ratio else 2 / 2)
+    assert float(term) == pytest.approx(by_hand, rel=1e-3)
