@@ -45,13 +45,13 @@ class Batches:
         places = (divmod(step * self.batch_size + int(row), len(self.records)) for row in rows)
         records = [self.records[self._order(epoch)[place]] for epoch, place in places]
         random = np.random.default_rng([self.seed, 1, step])
-        draws = random.random((self.batch_size, DRAWS), np.float32)[rows]
-        batch = {**self.pool.batch(records), "draws": draws}
-        batch["hue_draws"] = random.random((self.batch_size, HUE_DRAWS), np.float32)[rows]
+
+        def draw(count: int) -> np.ndarray:
+            return random.random((self.batch_size, count), np.float32)[rows]
+
+        batch = {**self.pool.batch(records), "draws": draw(DRAWS), "hue_draws": draw(HUE_DRAWS)}
         if self._donors:
-            draws = random.random((self.batch_size, len(DONORS) + rearrange.DRAWS), np.float32)[
-                rows
-            ]
+            draws = draw(len(DONORS) + rearrange.DRAWS)
             choices, batch["donor_draws"] = np.hsplit(draws, [len(DONORS)])
             chosen = zip(*map(self._donors.choose, records, choices), strict=True)
             for frame, donors in zip(DONORS, chosen, strict=True):

@@ -5,12 +5,12 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from mtdepth.data.decoding import Decoded, decode, kept_camera
+from mtdepth.data.decoding import Decoded, kept_camera
 from mtdepth.data.frames import FRAMES, by_frame
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.base import Derived, Target
@@ -53,9 +53,16 @@ class Plan:
 class Entries:
     """One sample's entries: from the cache, or else made now, with one decode for all of them."""
 
-    def __init__(self, plan: Plan, cache: Cache, sample: Sample, keys: dict[str, str]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        cache: Cache,
+        sample: Sample,
+        keys: dict[str, str],
+        decoded: Callable[[], Decoded],
+    ) -> None:
         self._plan, self._cache, self._sample, self._keys = plan, cache, sample, keys
-        self._decoded = functools.cache(lambda: decode(plan.dataset, sample))
+        self._decoded = functools.cache(decoded)
         self._made: dict[str, Entry] = {}
 
     def entry(self, name: str, arrays: bool = True) -> Entry:

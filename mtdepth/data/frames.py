@@ -16,7 +16,7 @@ A batch that will be rearranged has further frames, `DONORS`: see `data.rearrang
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -31,6 +31,17 @@ LONE_HINTS = "inverse_depth"  # a lone camera's hints as they are stored: one ov
 def by_frame(part: str, maps: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
     """Each view's [H, W] map under its name in a batch."""
     return {f"{frame}.{part}": x[..., None] for frame, x in zip(FRAMES, maps, strict=False)}
+
+
+def inverse_depth_hints(
+    arrays: Mapping[str, np.ndarray], frame: str, camera: Camera
+) -> np.ndarray | None:
+    """A frame's stored hints, [H, W], as one over metres. None if it has none."""
+    if f"{frame}.hints" in arrays:
+        return arrays[f"{frame}.hints"][..., 0].astype(np.float32) / camera.depth_m(1.0)
+    if f"{frame}.{LONE_HINTS}" in arrays:
+        return arrays[f"{frame}.{LONE_HINTS}"][..., 0].astype(np.float32)
+    return None
 
 
 def geometry_of(camera: Camera) -> dict[str, np.ndarray]:

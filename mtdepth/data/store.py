@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from mtdepth.data.decoding import Decoded, decode
 from mtdepth.data.entries import IMAGES, Entries, Plan
-from mtdepth.data.frames import DEPTHS, LONE_HINTS, by_frame, geometry_of
+from mtdepth.data.frames import DEPTHS, LONE_HINTS, by_frame, geometry_of, inverse_depth_hints
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.base import Derived, Target
 from mtdepth.errors import UserError
@@ -120,11 +121,10 @@ class Store:
         for record in evenly(self.records, GROUND_VOTERS):
             assert record.camera
             arrays = self._stored(record)
-            if "left.hints" in arrays:
-                inverse_depth = arrays["left.hints"].astype(np.float32) / record.camera.depth_m(1.0)
-            else:
-                inverse_depth = arrays["left.teacher"].astype(np.float32)
-            planes.append(ground_in(inverse_depth[..., 0], record.camera.resized(*self.size[::-1])))
+            inverse_depth = inverse_depth_hints(arrays, "left", record.camera)
+            if inverse_depth is None:
+                inverse_depth = arrays["left.teacher"][..., 0].astype(np.float32)
+            planes.append(ground_in(inverse_depth, record.camera.resized(*self.size[::-1])))
         return steady_plane(planes)
 
     def mask(self) -> np.ndarray | None:
@@ -138,7 +138,9 @@ class Store:
     def _admit(self, sample: Sample, keys: dict[str, str]) -> Record | Sample:
         if sample.fault:
             return sample
-        entries = Entries(self._plan, self._cache, sample, keys)
+        entries = Entries(
+            self._plan, self._cache, sample, keys, lambda: decode(self.dataset, sample)
+        )
         try:
             notes = {name: entries.entry(name, arrays=False)[1] for name in keys}
         except UserError as error:
@@ -146,14 +148,23 @@ class Store:
         return Record(sample, self, entries.camera(notes[IMAGES]["size"]), keys, notes)
 
     def _stored(self, record: Record) -> dict[str, np.ndarray]:
-        entries = Entries(self._plan, self._cache, record.sample, record.keys)
+        def decoded() -> Decoded:
+            again = decode(self.dataset, record.sample)
+            _refuse_change(record, IMAGES, again.digests)
+            return again
+
+        entries = Entries(self._plan, self._cache, record.sample, record.keys, decoded)
         arrays: dict[str, np.ndarray] = {}
         for name in (name for name in record.keys if name not in self._replaced):
             made, note = entries.entry(name)
-            if note.get("digests") != record.notes[name].get("digests"):
-                raise UserError(
-                    f"{record.path} or a file that goes with it changed during training. "
-                    "Restore it, and run the same command to resume."
-                )
+            _refuse_change(record, name, note.get("digests"))
             arrays |= made
         return arrays
+
+
+def _refuse_change(record: Record, name: str, digests: list[str] | None) -> None:
+    if digests != record.notes[name].get("digests"):
+        raise UserError(
+            f"{record.path} or a file that goes with it changed during training. "
+            "Restore it, and run the same command to resume."
+        )

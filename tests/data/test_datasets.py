@@ -82,7 +82,7 @@ def test_the_cache_decodes_once_and_never_serves_a_changed_image(own_street, mon
 
     before = first_image()
     with monkeypatch.context() as patch:
-        patch.setattr("mtdepth.data.entries.decode", None)
+        patch.setattr("mtdepth.data.store.decode", None)
         assert np.array_equal(first_image(), before)
     write_image(own_street / "left/000000.png", before // 2)
     assert np.array_equal(first_image(), before // 2)

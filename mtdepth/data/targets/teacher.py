@@ -12,7 +12,7 @@ import numpy as np
 from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import IGNORE
 from mtdepth.data.decoding import Decoded
-from mtdepth.data.frames import FRAMES, LONE_HINTS, by_frame
+from mtdepth.data.frames import FRAMES, by_frame, inverse_depth_hints
 from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import resize_bilinear, resize_nearest
@@ -59,7 +59,9 @@ class Taught:
             shown = arrays[f"{frame}.mask"][..., 0] if f"{frame}.mask" in arrays else True
             if self.depth and camera:
                 values = resize_bilinear(outputs["disparity"], *size)
-                in_metres = self._in_metres(values, _hints(arrays, frame, camera), camera)
+                in_metres = self._in_metres(
+                    values, inverse_depth_hints(arrays, frame, camera), camera
+                )
                 depths.append((in_metres * shown).astype(np.float16))
             if self.labels:
                 labels.append(np.where(shown, resize_nearest(outputs["labels"], *size), IGNORE))
@@ -76,15 +78,6 @@ class Taught:
         if card.mask is not None:
             values = values * masks.resized(card.mask, *values.shape)
         return values / dataclasses.replace(camera, baseline_m=card.camera.baseline_m).depth_m(1.0)
-
-
-def _hints(arrays: Mapping[str, np.ndarray], frame: str, camera: Camera) -> np.ndarray | None:
-    """As one over metres."""
-    if f"{frame}.hints" in arrays:
-        return arrays[f"{frame}.hints"][..., 0].astype(np.float32) / camera.depth_m(1.0)
-    if f"{frame}.{LONE_HINTS}" in arrays:
-        return arrays[f"{frame}.{LONE_HINTS}"][..., 0].astype(np.float32)
-    return None
 
 
 def fitted(values: np.ndarray, hints: np.ndarray, with_shift: bool) -> np.ndarray:
