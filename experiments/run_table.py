@@ -14,7 +14,7 @@ from experiments.tables import FOLDER, SUFFIXES, TABLES, Row, Scored, write_tabl
 from mtdepth.cli.main import dispatch, run_script
 from mtdepth.cli.parsing import define_path
 from mtdepth.errors import UserError
-from mtdepth.evaluation.evaluate import open_benchmark
+from mtdepth.evaluation.bench import open_benchmark
 from mtdepth.gate.outputs import OutputFolder
 from mtdepth.io.files import inside, write_json
 

@@ -24,6 +24,17 @@ def depth_metrics(truth_m: np.ndarray, predicted_m: np.ndarray) -> dict[str, flo
     }
 
 
+def surer_half_error(errors: np.ndarray, uncertainty: np.ndarray) -> float:
+    """The mean of `errors` over the half of the pixels with the lowest uncertainty.
+
+    Pixels that tie at the middle share the places left, so a flat map scores as all pixels do.
+    """
+    middle = np.partition(uncertainty, len(errors) // 2)[len(errors) // 2]
+    below, half = uncertainty < middle, len(errors) / 2
+    tied = errors[uncertainty == middle].mean()
+    return float((errors[below].sum() + (half - below.sum()) * tied) / half)
+
+
 def d1_all(truth_px: np.ndarray, predicted_px: np.ndarray) -> float:
     """KITTI 2015's percentage of disparities that are wrong by 3 px and by 5%."""
     error = abs(predicted_px - truth_px)

@@ -12,7 +12,13 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("benchmark", None, text, flags)
     define_data(flags)
     define_path(flags, "model", "A run folder or an export.")
-    define_path(flags, "predictions", "A .npy [N, H, W] of disparity as a fraction of width.")
+    text = "A .npy [N, H, W] as monodepth or monodepth2 saves it, or a folder of depth PNGs."
+    define_path(flags, "predictions", text)
+    text = (
+        "For a .npy: disparity, monodepth2 or m. For PNGs: as --depth_unit. Needed only where "
+        "the values leave doubt."
+    )
+    absl_flags.DEFINE_string("predictions_unit", None, text, flags)
     absl_flags.DEFINE_string("crop", None, "garg (eigen's default), eigen or none.", flags)
     absl_flags.DEFINE_float("max_depth_m", 80, "The depth cap.", flag_values=flags)
     text = "One step of a folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."

@@ -50,6 +50,9 @@ class Truth:
     def within(self, crop: Crop, cap_m: float) -> Truth:
         keep = _crop_mask(crop, *self.camera.size).take(self.pixels)
         keep &= (self.depth_m > MIN_DEPTH_M) & (self.depth_m < cap_m)
+        return self.where(keep)
+
+    def where(self, keep: np.ndarray) -> Truth:
         return Truth(self.camera, self.pixels[keep], self.depth_m[keep])
 
 
@@ -66,19 +69,20 @@ class Benchmark:
     own_crop: Crop | None = None  # in place of --crop
     caps_truth: bool = True  # whether truth past --max_depth_m is left out
     has_unit: bool = False  # whether the user's files decide the unit
+    top_share: float = 1.0  # of an image's rows that the truth covers
     has_d1: bool = False  # whether KITTI 2015's share of bad disparities is reported
     # From the disparity of the rows that the network saw, to that of the truth's rows.
     fit_to_truth: Callable[[np.ndarray], np.ndarray] = lambda disparity: disparity
 
 
-def steps_per_m(unit: str | None) -> float:
-    """How many of a depth PNG's steps make a metre, by --depth_unit."""
+def steps_per_m(unit: str | None, flag: str = "--depth_unit") -> float:
+    """How many of a depth PNG's steps make a metre, by the value of `flag`."""
     if unit is None or unit in STEPS_PER_M:
         return STEPS_PER_M[unit or DEFAULT_UNIT]
     match = re.fullmatch(r"(\d+(?:\.\d+)?)mm", unit)
     if not match or not float(match[1]):
         raise UserError(
-            f"--depth_unit is {unit!r}. Give mm, cm, kitti (1/256 m), or a length such as 0.25mm."
+            f"{flag} is {unit!r}. Give mm, cm, kitti (1/256 m), or a length such as 0.25mm."
         )
     return 1000 / float(match[1])
 

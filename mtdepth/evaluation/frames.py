@@ -9,7 +9,7 @@ import numpy as np
 
 from mtdepth.core.classes import ClassTable
 from mtdepth.data.labels import read_labels
-from mtdepth.evaluation.evaluate import open_benchmark
+from mtdepth.evaluation.bench import open_benchmark
 from mtdepth.io.files import StrPath
 from mtdepth.io.parallel import evenly
 

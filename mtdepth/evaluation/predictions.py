@@ -1,90 +1,102 @@
-"""Disparity maps to score: from a model, or from a file in monodepth's format."""
+"""A model's predictions for a bench's frames."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+import dataclasses
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mtdepth.data.benchmark import Benchmark
-from mtdepth.data.samples import Dataset, Sample
+from mtdepth.data.decoding import camera_of
+from mtdepth.data.samples import Sample
 from mtdepth.errors import UserError
-from mtdepth.evaluation.other_lens import disparity_through, other_camera
+from mtdepth.evaluation.bench import Bench
+from mtdepth.evaluation.predicted import Predicted
 from mtdepth.images import digest, to_network_size
-from mtdepth.inference.backends import Arrays
+from mtdepth.inference.job import Job
 from mtdepth.inference.model import Model
+from mtdepth.inference.prediction import Prediction
 from mtdepth.io.parallel import batched, thread_map
 
 
-@dataclass(frozen=True)
-class Predicted:
-    disparity: np.ndarray | None  # as a fraction of width, at any size
-    labels: np.ndarray | None = None
-    digest: str = ""  # of the image
+class Predictor:
+    """A user's folder takes the path of `predict`. A published protocol shows the network the
+    whole image, whatever camera it trained on."""
 
+    def __init__(self, model: Model, bench: Bench) -> None:
+        self.model, self._bench, self.dataset = model, bench, bench.dataset
+        if model.pixel_range:
+            self.dataset = dataclasses.replace(bench.dataset, pixel_range=model.pixel_range)
+        camera = self.dataset.samples[0].camera
+        self.other_lens = bool(
+            bench.is_folder and camera and model.camera and not camera.has_view_of(model.camera)
+        )
 
-def blend_flipped(disparity: np.ndarray, flipped: np.ndarray) -> np.ndarray:
-    """monodepth's post-processing. `flipped` is the mirrored image's prediction, mirrored back."""
-    u = np.linspace(0, 1, disparity.shape[-1], dtype=np.float32)
-    left = 1 - np.clip(20 * (u - 0.05), 0, 1)
-    right = left[::-1]
-    return left * flipped + right * disparity + (1 - left - right) * (disparity + flipped) / 2
+    def stream(self, samples: Sequence[Sample] | None = None) -> Iterator[Predicted]:
+        """For `samples`, which by default are all."""
+        samples = self.dataset.samples if samples is None else samples
+        return self._as_predict(samples) if self._bench.is_folder else self._as_published(samples)
 
+    def _as_predict(self, samples: Sequence[Sample]) -> Iterator[Predicted]:
+        def start(sample: Sample) -> tuple[str, Job]:
+            image = self.dataset.read(sample.name)
+            if self.other_lens:  # the calibration must be for this size
+                c = camera_of(self.dataset, sample, (image.shape[1], image.shape[0]))
+                return digest(image), self.model.job(image, (c.fx, c.fy), (c.cx, c.cy), False)
+            return digest(image), self.model.job(image, None, None, False)
 
-def from_model(
-    model: Model, dataset: Dataset, protocol: Benchmark, flip: bool, labels: bool
-) -> Iterator[Predicted]:
-    # Where the network sees only the top rows, depth is scored there, and labels everywhere.
-    labels_apart = labels and dataset.layout.top_share < 1
-    camera = other_camera(model.card, dataset)
+        for batch in batched(thread_map(start, samples), self.model.batch_size):
+            digests, jobs = zip(*batch, strict=True)
+            for name, finish in zip(digests, self.model.run_jobs(jobs), strict=True):
+                yield self._predicted(finish(), name)
 
-    def read(sample: Sample) -> tuple[str, np.ndarray, np.ndarray, np.ndarray]:
-        image = dataset.read(sample.name)
-        seen = to_network_size(image[: dataset.kept_rows(len(image))], *model.size)
-        whole = to_network_size(image, *model.size) if labels_apart else seen
-        return digest(image), seen, whole, image if camera else seen
+    def _predicted(self, prediction: Prediction, name: str) -> Predicted:
+        disparity = depth_scale = None
+        if prediction.disparity_px is not None:
+            disparity = prediction.disparity_px / prediction.image.shape[1]
+            if prediction.camera:
+                depth_scale = prediction.camera.depth_m(1.0)
+            elif self._bench.has_depth:
+                raise UserError(
+                    f"The model cannot be scored on {self.dataset.root}. {prediction.note} "
+                    "Score it on frames from a camera more like its own."
+                )
+        return Predicted(
+            disparity,
+            depth_scale,
+            has_holes=True,
+            labels=prediction.labels,
+            uncertainty=getattr(prediction, "uncertainty", None),
+            withheld=getattr(prediction, "withheld", False),
+            digest=name,
+        )
 
-    def run(images: np.ndarray) -> Arrays:
-        outputs = model.run(images)
-        if flip and "disparity" in outputs:
-            mirrored = model.run(np.ascontiguousarray(images[:, :, ::-1]))["disparity"]
-            outputs["disparity"] = blend_flipped(outputs["disparity"], mirrored[:, :, ::-1])
-        return outputs
+    def _as_published(self, samples: Sequence[Sample]) -> Iterator[Predicted]:
+        model, dataset, fit = self.model, self.dataset, self._bench.protocol.fit_to_truth
+        # Where the network sees only the top rows, depth is scored there, and labels everywhere.
+        labels_apart = model.classes and dataset.layout.top_share < 1
 
-    for batch in batched(thread_map(read, dataset.samples), model.batch_size):
-        digests, seen, whole, originals = zip(*batch, strict=True)
-        if camera:
-            maps = [disparity_through(camera, image, model.card, run) for image in originals]
-            outputs = {"disparity": np.stack(maps)}
-        else:
-            outputs = run(np.stack(seen))
-        if labels_apart or (labels and camera):
-            outputs["labels"] = model.run(np.stack(whole))["labels"]
-        for i, name in enumerate(digests):
-            disparity = None
-            if "disparity" in outputs:
-                disparity = protocol.fit_to_truth(outputs["disparity"][i])
-            yield Predicted(disparity, outputs["labels"][i] if labels else None, name)
-
-
-def from_file(path: Path, frames: int) -> Iterator[Predicted]:
-    expected = f"a .npy of floats [{frames}, H, W]: disparity as a fraction of width, in list order"
-    if not path.is_file():
-        raise UserError(f"--predictions: {path} is not a file. Give {expected}.")
-    try:
-        maps = np.lib.format.open_memmap(path, "r")
-    except (ValueError, EOFError) as error:
-        raise UserError(f"{path} is not a plain array ({error}). Give {expected}.") from error
-    if maps.ndim != 3 or len(maps) != frames or maps.dtype.kind != "f" or not maps.size:
-        raise UserError(f"{path} holds {maps.dtype} {list(maps.shape)}. Give {expected}.")
-    for index, stored in enumerate(maps):
-        disparity = np.asarray(stored, np.float32)
-        low, high = disparity.min(), disparity.max()
-        if not 0 <= low <= high <= 1:
-            raise UserError(
-                f"{path}: frame {index} runs from {low:g} to {high:g}, outside 0 to 1, so it may "
-                f"be depth, pixels or scaled. Give {expected}."
+        def read(sample: Sample) -> tuple[str, np.ndarray, np.ndarray]:
+            image = dataset.read(sample.name)
+            seen = to_network_size(image[: dataset.kept_rows(len(image))], *model.size)
+            return (
+                digest(image),
+                seen,
+                to_network_size(image, *model.size) if labels_apart else seen,
             )
-        yield Predicted(disparity)
+
+        for batch in batched(thread_map(read, samples), model.batch_size):
+            digests, seen, whole = zip(*batch, strict=True)
+            outputs = model.run(np.stack(seen))
+            if labels_apart:
+                outputs["labels"] = model.run(np.stack(whole))["labels"]
+            for i, name in enumerate(digests):
+                maps = {output: values[i] for output, values in outputs.items()}
+                uncertainty = maps.get("uncertainty")
+                yield Predicted(
+                    fit(maps["disparity"]) if "disparity" in maps else None,
+                    labels=maps.get("labels"),
+                    uncertainty=None if uncertainty is None else fit(uncertainty),
+                    withheld=False,
+                    digest=name,
+                )

@@ -1,55 +1,59 @@
-"""Depth errors on the kinds of thing that cover too few pixels to show in an image's mean."""
+"""The class of each scored pixel, and the errors on the kinds of thing that cover too few pixels
+to show in an image's mean."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from mtdepth.core.classes import MOVERS, THIN, ClassTable
-from mtdepth.data.benchmark import Truth
 from mtdepth.data.labels import read_labels
 from mtdepth.data.samples import Dataset
 from mtdepth.errors import first_few
-from mtdepth.images import resize_nearest
-from mtdepth.metrics import abs_rel
 
 log = logging.getLogger(__name__)
 
 REGIONS = {"abs_rel_objects": MOVERS, "abs_rel_thin": THIN}  # each metric's classes, by name
 FEW_PIXELS = 100  # an image counts if it has more than this
+CLASS_SOURCES = {
+    "truth": "the true labels",
+    "folder": "the folder's model-labelled labels",
+    "model": "the model's own labels",
+}
 
 
+@dataclass(frozen=True)
 class Regions:
-    def __init__(self, classes: ClassTable, files: Sequence[Path]) -> None:
-        self._classes, self._files = classes, files
-        self._indices = {metric: classes.indices(names) for metric, names in REGIONS.items()}
+    source: str  # one of CLASS_SOURCES
+    classes: ClassTable
+    files: Sequence[Path] = ()  # for each frame, unless the model gives the labels
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Regions | None:
-        """None unless every frame has true labels."""
-        truth = dataset.layout.true_labels(dataset)
-        if truth is None:
-            return None
-        classes, files = truth
-        if missing := [path for path in files if not path.is_file()]:
+    def of(cls, dataset: Dataset, own: ClassTable | None) -> Regions | None:
+        """From the best labels that every frame has. `own` are the model's classes."""
+        if truth := dataset.layout.true_labels(dataset):
+            missing = [path for path in truth[1] if not path.is_file()]
+            if not missing:
+                return cls("truth", *truth)
             metrics = " or ".join(REGIONS)
             log.warning("There is no %s: labels are missing (%s).", metrics, first_few(missing, 2))
-            return None
-        return cls(classes, files)
+        files = [Path(sample.labels[0]) for sample in dataset.samples if sample.labels[0]]
+        if dataset.classes and len(files) == len(dataset.samples):
+            return cls("folder", dataset.classes, files)
+        return cls("model", own) if own else None
 
-    def errors(self, index: int, truth: Truth, predicted_m: np.ndarray) -> dict[str, float]:
-        """The metrics that this frame counts for. `predicted_m` is at the truth's pixels."""
-        if not any(self._indices.values()):
-            return {}
-        labels, (width, height) = read_labels(self._files[index], self._classes), truth.camera.size
-        if labels.shape[1] != width or len(labels) < height:  # the truth may be only the top rows
-            labels = resize_nearest(labels, height, width)
-        at_truth, errors = labels.take(truth.pixels), {}
-        for metric, indices in self._indices.items():
-            inside = np.isin(at_truth, indices)
+    def labels(self, index: int, predicted: np.ndarray | None) -> np.ndarray | None:
+        return read_labels(self.files[index], self.classes) if self.files else predicted
+
+    def errors(self, labels: np.ndarray, errors: np.ndarray) -> dict[str, float]:
+        """The metrics that a frame counts for, from each pixel's label and relative error."""
+        means = {}
+        for metric, names in REGIONS.items() if self.source == "truth" else ():
+            inside = np.isin(labels, self.classes.indices(names))
             if inside.sum() > FEW_PIXELS:
-                errors[metric] = abs_rel(truth.depth_m[inside], predicted_m[inside])
-        return errors
+                means[metric] = float(errors[inside].mean())
+        return means

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePath
@@ -82,6 +83,14 @@ def check_new(path: StrPath, inputs: Inputs | None = None) -> None:
     """For an `--out` that is written once, whole, through `files.atomic`."""
     require_new(Path(path))
     check_place(path, inputs=inputs)
+
+
+def check_apart(**paths: StrPath | None) -> None:
+    """Refuse two flags, given by name, that would write to one place."""
+    given = [(flag, real_path(path)) for flag, path in paths.items() if path]
+    for (flag, path), (other, other_path) in itertools.combinations(given, 2):
+        if path.is_relative_to(other_path) or other_path.is_relative_to(path):
+            raise UserError(f"--{flag} and --{other} name one path. Give each its own.")
 
 
 class OutputFile:

@@ -6,7 +6,7 @@ import pytest
 import mtdepth
 from mtdepth.core.classes import CITYSCAPES_LABEL_IDS
 from mtdepth.data.layouts.kitti import lidar_projection
-from mtdepth.evaluation.predictions import blend_flipped
+from mtdepth.evaluation.flip import blend_flipped
 from mtdepth.geometry import lidar
 from mtdepth.images import read_depth, read_ids, read_image, write_image
 from mtdepth.metrics import Confusion, d1_all, depth_metrics

@@ -20,18 +20,22 @@ LONE = Camera(64, 64, 50.0, 50.0, 31.5, 31.5)
 SHAPE = 64, 64
 
 
-class Wall(Model):
+class WallBackend:
+    rectifies = False
+
+    def __init__(self, card):
+        self.card = card
+
+    def __call__(self, images):
+        return {"disparity": np.full(images.shape[:3], self.card.camera.depth_m(10), np.float32)}
+
+
+def wall(camera=LONE, baseline_m=0.3):
     """A model without labels, trained on video, which sees everything at 10 m."""
-
-    size, batch_size = SHAPE, 2
-
-    def __init__(self, camera=LONE, baseline_m=0.3):
-        camera = dataclasses.replace(camera, baseline_m=baseline_m)
-        self.recipe = tiny("fast", semantic=False)
-        self.card = ModelCard(self.recipe, (camera,), None, "video", frozenset())
-
-    def run(self, images):
-        return {"disparity": np.full(images.shape[:3], self.camera.depth_m(10), np.float32)}
+    camera = dataclasses.replace(camera, baseline_m=baseline_m)
+    return Model(
+        WallBackend(ModelCard(tiny(semantic=False), (camera,), None, "video", frozenset()))
+    )
 
 
 def folder_of(root, depths_m, images="frames", camera=LONE):
@@ -44,7 +48,7 @@ def folder_of(root, depths_m, images="frames", camera=LONE):
 
 def test_a_video_folder_is_scored_in_metres_on_the_frames_with_depth(tmp_path):
     (folder_of(tmp_path, [8, 10, 20, 5]) / "depth/3.png").unlink()
-    result = mtdepth.evaluate(data=tmp_path, model=Wall())
+    result = mtdepth.evaluate(data=tmp_path, model=wall())
     assert (result["benchmark"], result["frames"], result["other_lens"]) == ("video", 3, False)
     assert (result["abs_rel"], result["median_ratio"]) == pytest.approx(((0.25 + 0.5) / 3, 1))
     assert "abs_rel_objects" not in result and "median scaling" not in summary(result)
@@ -52,14 +56,14 @@ def test_a_video_folder_is_scored_in_metres_on_the_frames_with_depth(tmp_path):
 
 def test_median_scaling_comes_before_the_cap_and_leaves_the_ratio(tmp_path):
     folder_of(tmp_path, [np.repeat([4, 5, 5, 8], 16)])
-    result = mtdepth.evaluate(data=tmp_path, model=Wall(), median_scaling=True, max_depth_m=9)
+    result = mtdepth.evaluate(data=tmp_path, model=wall(), median_scaling=True, max_depth_m=9)
     assert (result["abs_rel"], result["median_ratio"]) == pytest.approx(((1 / 4 + 3 / 8) / 4, 2))
     assert result["median_scaling"] and "with median scaling" in summary(result)
 
 
 def test_another_lens_gets_the_metres_that_predict_gives(tmp_path):
     folder_of(tmp_path, [10], camera=dataclasses.replace(LONE, fx=80.0, fy=80.0))
-    result = mtdepth.evaluate(data=tmp_path, model=Wall(), flip=True)
+    result = mtdepth.evaluate(data=tmp_path, model=wall(), flip=True)
     assert result["other_lens"] and result["abs_rel"] == pytest.approx(0, abs=1e-5)
 
 
@@ -67,7 +71,7 @@ def test_another_lens_gets_the_metres_that_predict_gives(tmp_path):
 def test_a_video_models_baseline_is_only_a_unit(kitti2015, baseline_m):
     camera = Camera(1242, 375, 721.5377, 721.5377, 621, 187.5)
     expected, result = (
-        mtdepth.evaluate("kitti2015", kitti2015, model=Wall(camera, b)) for b in (0.54, baseline_m)
+        mtdepth.evaluate("kitti2015", kitti2015, model=wall(camera, b)) for b in (0.54, baseline_m)
     )
     for name in "abs_rel", "d1_all", "median_ratio", "abs_rel_objects":
         assert result[name] == pytest.approx(expected[name], rel=1e-4)
@@ -92,7 +96,7 @@ def test_objects_and_thin_things_count_in_images_with_over_100_pixels(tmp_path):
     rig = dataclasses.replace(LONE, baseline_m=0.5)
     folder_of(tmp_path, depths_m, "left", rig)
     np.save(tmp_path / "wall.npy", np.full((3, 2, 2), rig.depth_m(10)))
-    for source in {"model": Wall()}, {"predictions": tmp_path / "wall.npy"}:
+    for source in {"model": wall()}, {"predictions": tmp_path / "wall.npy"}:
         result = mtdepth.evaluate(data=tmp_path, **source)
         assert result["abs_rel_objects"] == pytest.approx(((1 + 0.5) / 2 + 0.25) / 2, abs=1e-5)
         assert result["abs_rel_thin"] == pytest.approx(0.25, abs=1e-5)
@@ -100,19 +104,20 @@ def test_objects_and_thin_things_count_in_images_with_over_100_pixels(tmp_path):
     assert "abs_rel_thin" not in mtdepth.evaluate(data=tmp_path, **source)
     ClassTable.from_names(names, "model-labelled").write(tmp_path / "labels/classes.json")
     shutil.copy(tmp_path / "labels/left/1.png", tmp_path / "labels/left/2.png")
-    assert "abs_rel_thin" not in mtdepth.evaluate(data=tmp_path, model=Wall())
+    assert "abs_rel_thin" not in mtdepth.evaluate(data=tmp_path, model=wall())
 
 
 def test_what_cannot_be_scored_is_refused(cli, tmp_path):
     data = folder_of(tmp_path / "video", [10 * 1000 / 256])
+    np.save(tmp_path / "p.npy", np.full((1, 2, 2), 0.1))
     assert "no baseline" in cli.refused("evaluate", data=data, predictions=tmp_path / "p.npy")
     with pytest.raises(UserError, match="no baseline"):
-        mtdepth.evaluate(data=data, model=Wall(), save_predictions=tmp_path / "p.npy")
+        mtdepth.evaluate(data=data, model=wall(), save_predictions=tmp_path / "p.npy")
     with pytest.raises(UserError, match="--depth_unit=mm"):
-        mtdepth.evaluate(data=data, model=Wall())
+        mtdepth.evaluate(data=data, model=wall())
     shutil.rmtree(data / "depth")
     with pytest.raises(UserError, match="PNGs in depth/"):
-        mtdepth.evaluate(data=data, model=Wall())
+        mtdepth.evaluate(data=data, model=wall())
     (tmp_path / "raw/2011_09_26").mkdir(parents=True)
     message = cli.refused("evaluate", data=tmp_path / "raw", model="any")
     assert "--benchmark=eigen or --benchmark=eigen_improved" in message

@@ -76,6 +76,7 @@ class Cityscapes(Layout):
             lambda dataset, unit: _read_truth,
             "disparity_trainvaltest.zip",
             own_crop=CROP,
+            top_share=SCORED_ROWS / HEIGHT,
             fit_to_truth=_scored_rows,
         )
     }
