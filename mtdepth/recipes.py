@@ -83,6 +83,9 @@ class Recipe:
     mend_hints: bool = _setting(False, "Make the hints of things follow their labels.")
     teacher_weight: float = _number(1.0, "Weight of the depth of --teacher.")
     sky_weight: float = _number(0.0, "Weight of the pull of sky pixels toward infinity.")
+    uncertainty_weight: float = _number(
+        0.0, "Light and slim decoders: weight of the uncertainty's loss. 0: no uncertainty."
+    )
     extra_losses: tuple[tuple[str, float], ...] = _setting((), "Plugins' terms: NAME:WEIGHT,...")
 
     # The augmentation
@@ -167,6 +170,10 @@ class Recipe:
         return dataclasses.replace(self, **changes)
 
     @property
+    def has_uncertainty(self) -> bool:
+        return bool(self.depth and self.uncertainty_weight and self.decoder != "paper")
+
+    @property
     def rearranges(self) -> bool:
         return bool(self.zoom_share or self.strip_share or self.paste_share)
 
@@ -223,6 +230,7 @@ FAST = PAPER.replace(
     thing_weight=3.0,
     mend_hints=True,
     sky_weight=0.1,
+    uncertainty_weight=0.1,
     hue_jitter=1.0,
     zoom_share=0.7,
     strip_share=0.6,
@@ -235,7 +243,7 @@ FAST = PAPER.replace(
     beta_2=0.99,
     weight_decay=0.01,
     average_share=0.3,
-    val_share=0.02,
+    val_share=0.04,
 )
 BEST = FAST.replace(
     name="best",

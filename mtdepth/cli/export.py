@@ -13,6 +13,8 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("format", None, text, flags)
     define_path(flags, "out", "A new file, or for saved_model a new folder.", required=True)
     absl_flags.DEFINE_bool("float16", False, "Store weights as float16 (onnx, litert).", flags)
+    text = "Give metres for any resize of the training camera's images, not only for their size."
+    absl_flags.DEFINE_bool("same_camera", False, text, flags)
     define_frame_kind(flags)
     define_plugin(flags)
 
@@ -21,6 +23,11 @@ def main(flags: absl_flags.FlagValues) -> None:
     from mtdepth.exporting.export import export
 
     difference = export(
-        flags.model, flags.out, flags.format, unrectified=frame_kind(flags), float16=flags.float16
+        flags.model,
+        flags.out,
+        flags.format,
+        unrectified=frame_kind(flags),
+        float16=flags.float16,
+        same_camera=flags.same_camera,
     )
     print(f"Wrote {flags.out}. Its depth is within {difference:.1e} of the model's (median).")

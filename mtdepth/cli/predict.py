@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-
 from absl import flags as absl_flags
 
 from mtdepth.cli.parsing import define_frame_kind, define_path, define_plugin, frame_kind
@@ -15,7 +13,7 @@ ARGUMENTS = "INPUT..."
 def define(flags: absl_flags.FlagValues) -> None:
     define_path(flags, "model", "A run folder or an export.", required=True)
     define_path(flags, "out", "The folder for the results.", required=True)
-    text = "Any of depth, labels, preview (the default three), npy (float depth) and cloud (PLY)."
+    text = "Any of depth, labels, preview (the default three), uncertainty, npy and cloud."
     absl_flags.DEFINE_list("outputs", None, text, flags)
     text = (
         "F or FX,FY in the image's pixels, for a crop or a lens other than the training camera's."
@@ -23,6 +21,12 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("focal_px", None, text, flags)
     text = "CX,CY in the image's pixels. By default the training camera's, or the image's centre."
     absl_flags.DEFINE_string("principal_point", None, text, flags)
+    text = "Another camera's height over the ground."
+    absl_flags.DEFINE_float("camera_height_m", None, text, flag_values=flags)
+    text = "How far it looks down. It is estimated if only the height is given."
+    absl_flags.DEFINE_float("pitch_deg", None, text, flag_values=flags)
+    text = "The images are resizes of the training camera's, or with --focal_px crops of them."
+    absl_flags.DEFINE_bool("same_camera", False, text, flags)
     define_frame_kind(flags)
     define_plugin(flags)
 
@@ -43,8 +47,15 @@ def _pair(flags: absl_flags.FlagValues, name: str, form: str) -> tuple[float, fl
 def main(flags: absl_flags.FlagValues, inputs: list[str]) -> None:
     from mtdepth.inference.model import load
     from mtdepth.inference.predict import predict_files
+    from mtdepth.inference.viewpoint import Viewpoint
 
-    lens = _pair(flags, "focal_px", "F or FX,FY"), _pair(flags, "principal_point", "CX,CY")
+    viewpoint = Viewpoint(
+        _pair(flags, "focal_px", "F or FX,FY"),
+        _pair(flags, "principal_point", "CX,CY"),
+        flags.camera_height_m,
+        flags.pitch_deg,
+        flags.same_camera,
+    )
     model = load(flags.model, frame_kind(flags))
-    count = predict_files(model, [Path(name) for name in inputs], flags.out, flags.outputs, *lens)
+    count = predict_files(model, inputs, flags.out, flags.outputs, viewpoint)
     print(f"Wrote the results for {count:,} {'image' if count == 1 else 'images'} to {flags.out}.")

@@ -13,6 +13,7 @@ from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera, same_aspect
+from mtdepth.geometry.mounting import Mounting
 from mtdepth.io.pixel_range import PixelRange
 from mtdepth.plugins import Origin
 from mtdepth.recipes import Recipe
@@ -34,6 +35,8 @@ class ModelCard:
     mask: np.ndarray | None = dataclasses.field(default=None, compare=False)
     top_share: float = 1.0  # of a frame's rows that the network saw, and that `cameras` describe
     plugins: dict[str, Origin] = dataclasses.field(default_factory=dict)  # see `plugins.used_by`
+    mounting: Mounting | None = None  # of the training camera, if the ground under it was steady
+    same_camera: bool = False  # whether an export takes any resize to be the training camera's
 
     @property
     def camera(self) -> Camera | None:
@@ -52,12 +55,12 @@ class ModelCard:
         """The baseline whose disparity the network predicts, whichever rig a sample came from."""
         return self.camera.baseline_m if self.camera and self.recipe.reference_camera else None
 
-    def camera_for(self, width: int, height: int) -> Camera | None:
+    def camera_for(self, width: int, height: int, may_be_resized: bool = True) -> Camera | None:
         """The training camera at this image size, or None if the image cannot be its own."""
         for camera in self.cameras:
             if camera.size == (width, height):
                 return dataclasses.replace(camera, raw=None)
-        if self.camera and same_aspect(self.camera.size, (width, height)):
+        if may_be_resized and self.camera and same_aspect(self.camera.size, (width, height)):
             return self.camera.resized(width, height)
         return None
 
@@ -79,6 +82,8 @@ class ModelCard:
             "mask": None if self.mask is None else masks.to_text(self.mask),
             "top_share": self.top_share,
             "plugins": {name: dataclasses.asdict(origin) for name, origin in self.plugins.items()},
+            "mounting": self.mounting and dataclasses.asdict(self.mounting),
+            "same_camera": self.same_camera,
             "trained_on": sorted(self.trained_on),
         }
 
@@ -96,6 +101,8 @@ class ModelCard:
                 masks.from_text(values["mask"]) if values.get("mask") else None,
                 float(values.get("top_share") or _IMPLIED_TOP_SHARES.get(values["layout"], 1)),
                 {name: Origin(**origin) for name, origin in values.get("plugins", {}).items()},
+                Mounting(**values["mounting"]) if values.get("mounting") else None,
+                bool(values.get("same_camera")),
             )
             if (card.recipe.depth and not card.cameras) or (
                 card.recipe.semantic and not card.classes

@@ -37,11 +37,13 @@ def export(
     *,
     unrectified: bool | None = None,
     float16: bool = False,
+    same_camera: bool = False,
 ) -> float:
     """Export a run folder, a SavedModel or a weights file to `out`, which must be new.
 
     Returns the export's median relative difference in depth from the model. With `unrectified` it
-    takes raw frames. `float16` halves a LiteRT or ONNX file by rounding its weights.
+    takes raw frames. `float16` halves a LiteRT or ONNX file by rounding its weights. With
+    `same_camera` it gives metres for any resize of the training camera's images.
     """
     path = Path(out)
     format = _format_of(path, format)
@@ -53,7 +55,8 @@ def export(
     if path.is_dir() and format != "saved_model":
         raise UserError(f"--out: {path} is a folder. Give the name of the file to write.")
     card, weights = read_weights(Path(model))
-    card = dataclasses.replace(card, unrectified=_frame_kind(card, unrectified))
+    unrectified, same_camera = _frame_kind(card, unrectified), same_camera or card.same_camera
+    card = dataclasses.replace(card, unrectified=unrectified, same_camera=same_camera)
     import_tensorflow()
     from mtdepth.exporting import formats
     from mtdepth.inference.keras_backend import KerasBackend

@@ -21,7 +21,8 @@ HALO_PX, SLOPE_PX = 3, 8  # how far a thing's depth reaches and fades, in the ne
 
 
 def point_cloud(prediction: Prediction, card: ModelCard) -> np.ndarray:
-    """A record array of x, y, z, red, green and blue, without sky, edges and missing depth."""
+    """A record array of x, y, z, red, green, blue and any uncertainty, without sky, edges and
+    missing depth."""
     depth_m, camera = prediction.depth_m, prediction.camera
     assert depth_m is not None and camera
     keep = (encode_depth(depth_m) > 0) & ~_in_mid_air(depth_m, prediction.labels, camera, card)
@@ -30,7 +31,11 @@ def point_cloud(prediction: Prediction, card: ModelCard) -> np.ndarray:
     (rows, columns), z = np.nonzero(keep), depth_m[keep]
     x, y = (columns - camera.cx) / camera.fx * z, (rows - camera.cy) / camera.fy * z
     fields = [(axis, "<f4") for axis in "xyz"] + [(c, "u1") for c in ("red", "green", "blue")]
-    return np.rec.fromarrays([x, y, z, *prediction.image[keep].T], dtype=fields)
+    values = [x, y, z, *prediction.image[keep].T]
+    if prediction.uncertainty is not None:
+        fields.append(("uncertainty", "<f4"))
+        values.append(prediction.uncertainty[keep])
+    return np.rec.fromarrays(values, dtype=fields)
 
 
 def _in_mid_air(

@@ -9,8 +9,15 @@ import numpy as np
 
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import resize_bilinear, resize_nearest
+from mtdepth.inference.lens import Lens
 from mtdepth.inference.outputs.base import Output
+from mtdepth.inference.outputs.uncertainty import is_withheld
 from mtdepth.inference.prediction import Prediction
+
+UNLIKE = (
+    "the image is unlike those that the model learned from. If it is neither blank, noisy nor "
+    "turned over, train on such scenes"
+)
 
 
 @dataclass(frozen=True)
@@ -21,20 +28,20 @@ class Job:
     rows: int  # how many of the image's rows, from the top, the network sees
     mask: np.ndarray | None  # where those show the scene; None for everywhere
     note: str = ""  # why there is no camera
-    other_lens: bool = False
-    has_axis: bool = False
+    lens: Lens | None = None  # None for the training camera on its own mounting
     was_raw: bool = False
 
     def finish(
         self,
         outputs: Sequence[Output],
         small: Mapping[str, np.ndarray],
-        seen_rows: np.ndarray | None = None,
+        inside: np.ndarray | None = None,
     ) -> Prediction:
-        """From each output's `small` map. `seen_rows` lie inside the training camera's view."""
+        """From each output's `small` map. `inside` is where the training camera's view reaches."""
         width, below = self.image.shape[1], len(self.image) - self.rows
-        depth_scale = self.camera.depth_m(1.0) if self.camera else None
-        hidden, notes = self._hidden(seen_rows)
+        withheld = "uncertainty" in small and is_withheld(small["uncertainty"])
+        depth_scale = self.camera.depth_m(1.0) if self.camera and not withheld else None
+        hidden, notes = self._hidden(inside)
         maps = {}
         for output in outputs:
             resize = resize_bilinear if output.is_smooth else resize_nearest
@@ -45,17 +52,19 @@ class Job:
                 if below:
                     result = np.pad(result, [(0, below), (0, 0)], constant_values=output.no_value)
                 maps[name] = result
-        if self.note:
-            notes.insert(0, f"No depth in metres: {self.note}.")
+        if self.note or withheld:
+            notes = [f"No depth in metres: {self.note or UNLIKE}."]
+        elif self.lens and self.lens.turn_deg is None:
+            notes.append("The camera's pitch is estimated. Its --pitch_deg gives steadier metres.")
         if below:
             notes.append("The bottom rows, where the car's bonnet is, have no depth or labels.")
-        return Prediction(self.image, maps, self.camera, " ".join(notes))
+        return Prediction(self.image, maps, self.camera, " ".join(notes), withheld)
 
-    def _hidden(self, seen_rows: np.ndarray | None) -> tuple[list[np.ndarray], list[str]]:
-        """Indices of the rows or pixels that get no depth, and why."""
+    def _hidden(self, inside: np.ndarray | None) -> tuple[list[np.ndarray], list[str]]:
+        """Masks of the pixels that get no depth, and why."""
         hidden, notes = [], []
-        if seen_rows is not None and not seen_rows.all():
-            hidden.append(~resize_nearest(seen_rows[:, None], self.rows, 1)[:, 0])
+        if inside is not None and not inside.all():
+            hidden.append(resize_nearest(~inside, self.rows, self.image.shape[1]))
             notes.append("Depth is 0 in the rows above and below the training camera's view.")
         if self.mask is not None:
             hidden.append(~self.mask)

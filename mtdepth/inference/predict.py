@@ -15,11 +15,12 @@ from mtdepth.errors import UserError, first_few
 from mtdepth.images import read_image, write_image
 from mtdepth.inference.inputs import CAMERA_RAW, is_video, output_stems
 from mtdepth.inference.job import Job
-from mtdepth.inference.model import Model, Pair
+from mtdepth.inference.model import Model
 from mtdepth.inference.outputs import OUTPUTS, all_files
 from mtdepth.inference.prediction import Prediction
 from mtdepth.inference.preview import preview
 from mtdepth.inference.results import CAMERA_ENDING, Results, preview_ending
+from mtdepth.inference.viewpoint import TRAINING_CAMERA, Viewpoint
 from mtdepth.io.files import StrPath
 from mtdepth.io.parallel import batched, thread_map
 from mtdepth.io.pixel_range import PixelRange
@@ -37,8 +38,7 @@ def predict_files(
     inputs: Sequence[StrPath],
     out: StrPath,
     outputs: Collection[str] | None = None,
-    focal_px: float | Pair | None = None,
-    principal_point: Pair | None = None,
+    viewpoint: Viewpoint = TRAINING_CAMERA,
 ) -> int:
     """Write `outputs` for each image and video frame under `out`. Returns how many there were.
 
@@ -46,15 +46,17 @@ def predict_files(
     reported at the end. By default, each gets the default ones that it can give.
     """
     stems = output_stems([Path(path) for path in inputs])
-    wanted, lens = _checked(outputs, model), (focal_px, principal_point)
+    wanted = _checked(outputs, model)
+    model.framer.check_mounting(viewpoint)
     images = [path for path in stems if not is_video(path)]
     pixel_range = model.pixel_range or settle_range(images)
-    results = Results(out, model, stems, wanted, (lens, pixel_range))
-    writer = _Writer(model, results, wanted, outputs is not None, lens)
+    results = Results(out, model, stems, wanted, (viewpoint, pixel_range))
+    writer = _Writer(model, results, wanted, outputs is not None, viewpoint)
     count = writer.images(images, pixel_range)
     count += sum(writer.video(path) for path in stems if is_video(path))
-    for note in list(writer.notes)[:3]:
-        log.warning("%s", note)
+    for note, names in list(writer.notes.items())[:3]:
+        some = f" ({len(names):,} of {count:,}: {first_few(names)})" if len(names) < count else ""
+        log.warning("%s%s", note, some)
     if writer.failures:
         message = first_few(list(dict.fromkeys(writer.failures.values())))
         if len(stems) > 1:
@@ -89,12 +91,12 @@ class _Writer:
         results: Results,
         outputs: set[str],
         needs_all: bool,
-        lens: tuple[float | Pair | None, Pair | None],
+        viewpoint: Viewpoint,
     ) -> None:
-        self.model, self.results, self.lens = model, results, lens
+        self.model, self.results, self.viewpoint = model, results, viewpoint
         self.outputs, self.needs_all = outputs, needs_all
         self.files = [file for name, file in all_files().items() if name in outputs]
-        self.notes: dict[str, None] = {}
+        self.notes: dict[str, list[str]] = {}  # and the images that each is about
         self.failures: dict[Path, str] = {}
 
     def images(self, paths: list[Path], pixel_range: PixelRange | None) -> int:
@@ -102,7 +104,7 @@ class _Writer:
             try:
                 if path.suffix.lower() in CAMERA_RAW:  # many would open, as their thumbnail
                     raise UserError(f"{path} is a camera's raw file. Develop it to PNG or JPEG.")
-                return path, None, self.model.job(read_image(path, pixel_range), *self.lens)
+                return path, None, self.model.job(read_image(path, pixel_range), self.viewpoint)
             except UserError as error:
                 self.failures[path] = str(error)
                 return None
@@ -121,7 +123,7 @@ class _Writer:
 
     def _frames(self, path: Path) -> int:
         def prepare(numbered: tuple[int, np.ndarray]) -> _Item:
-            return path, numbered[0], self.model.job(numbered[1], *self.lens)
+            return path, numbered[0], self.model.job(numbered[1], self.viewpoint)
 
         video, count = Video(path), 0
         with contextlib.ExitStack() as stack:
@@ -154,7 +156,8 @@ class _Writer:
         if self.needs_all and len(possible) < len(self.files):
             self.failures[source] = f"{source}: {prediction.note}"
         elif prediction.note:
-            self.notes[prediction.note] = None
+            name = source.name if frame is None else f"frame {frame} of {source.name}"
+            self.notes.setdefault(prediction.note, []).append(name)
         frame_name = "" if frame is None else f"/{frame:06d}"
         for file in possible:
             with self.results.write(source, frame_name + file.ending) as partial:

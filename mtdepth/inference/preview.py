@@ -11,17 +11,25 @@ from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import ClassTable
 from mtdepth.images import resize_bilinear, resize_nearest, to_network_size
 from mtdepth.inference.prediction import Prediction
-from mtdepth.io.colors import COLORS, color_disparity, depth_ticks
+from mtdepth.io.colors import (
+    COLORS,
+    UNCERTAINTY_COLORS,
+    color_disparity,
+    color_uncertainty,
+    depth_ticks,
+    uncertainty_place,
+)
 
 WIDTHS = 480, 1024  # a preview's narrowest and widest
 MAX_HEIGHT = 1024
 LINE_PX = 22
+UNCERTAINTY_TICKS = 0.05, 0.1, 0.2, 0.5
 _FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _WHITE = 255, 255, 255
 
 
 def preview(prediction: Prediction, card: ModelCard) -> np.ndarray:
-    """The image, its depth over a scale in metres, and its labels over a legend, top to bottom.
+    """From the top: the image, and its depth, uncertainty and labels, each over a scale or legend.
 
     Its size depends only on the image's size and the model, so that it can be a video frame.
     """
@@ -31,12 +39,9 @@ def preview(prediction: Prediction, card: ModelCard) -> np.ndarray:
     image = to_network_size(prediction.image, *size)
     panels = [image]
     if prediction.disparity_px is not None and card.camera:
-        camera, nearest_m = prediction.camera, card.camera.depth_m(card.recipe.max_disparity)
-        largest = camera.depth_m(nearest_m) if camera else card.recipe.max_disparity
-        panels.append(
-            color_disparity(resize_bilinear(prediction.disparity_px, *size), largest * width)
-        )
-        panels.append(_scale(shown, nearest_m if camera else None))
+        panels += _depth(prediction, card, size)
+    if prediction.uncertainty is not None:
+        panels += _uncertainty(resize_bilinear(prediction.uncertainty, *size))
     if prediction.labels is not None and card.classes:
         colors = cv2.applyColorMap(
             resize_nearest(prediction.labels, *size), card.classes.palette[:, None]
@@ -45,17 +50,39 @@ def preview(prediction: Prediction, card: ModelCard) -> np.ndarray:
     return np.vstack(panels)
 
 
-def _scale(width: int, nearest_m: float | None) -> np.ndarray:
+def _depth(prediction: Prediction, card: ModelCard, size: tuple[int, int]) -> list[np.ndarray]:
+    assert card.camera and prediction.disparity_px is not None
+    camera, nearest_m = prediction.camera, card.camera.depth_m(card.recipe.max_disparity)
+    largest = camera.depth_m(nearest_m) if camera else card.recipe.max_disparity
+    largest_px = largest * prediction.image.shape[1]
+    picture = color_disparity(resize_bilinear(prediction.disparity_px, *size), largest_px)
+    title, ticks = "", [(place, f"{metres:g} m") for place, metres in depth_ticks(nearest_m)]
+    if prediction.withheld:
+        picture[:] = 0
+        title, ticks = "no depth: unlike the training data", []
+    elif not camera:
+        title, ticks = "near to far, with no scale in metres", []
+    return [picture, _scale(size[1], COLORS[::-1], title, ticks)]
+
+
+def _uncertainty(values: np.ndarray) -> list[np.ndarray]:
+    places = uncertainty_place(np.array(UNCERTAINTY_TICKS))
+    ticks = [(place, f"{tick:.0%}") for place, tick in zip(places, UNCERTAINTY_TICKS, strict=True)]
+    scale = _scale(values.shape[1], UNCERTAINTY_COLORS, "likely error", ticks)
+    return [color_uncertainty(values), scale]
+
+
+def _scale(
+    width: int, colors: np.ndarray, title: str, ticks: list[tuple[float, str]]
+) -> np.ndarray:
     strip = np.zeros((LINE_PX + 12, width, 3), np.uint8)
-    strip[2:12] = COLORS[np.linspace(255, 0, width).astype(int), 0]
-    if nearest_m is None:
-        _write(strip, "near to far, with no scale in metres", 4, 12)
-        return strip
-    for place, metres in depth_ticks(nearest_m):
+    strip[2:12] = colors[np.linspace(0, 255, width).astype(int), 0]
+    _write(strip, title, 4, 12)
+    for place, text in ticks:
         x = round(place * (width - 1))
         if x < width - 44:
             strip[2:18, x] = _WHITE
-            _write(strip, f"{metres:g} m", x + 3, 12)
+            _write(strip, text, x + 3, 12)
     return strip
 
 

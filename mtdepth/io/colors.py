@@ -1,4 +1,4 @@
-"""Disparity as colour, on one scale for previews, TensorBoard and figures."""
+"""Disparity and uncertainty as colour, each on one scale for previews, TensorBoard and figures."""
 
 from __future__ import annotations
 
@@ -8,10 +8,15 @@ import cv2
 import numpy as np
 
 OCTAVES = 6  # the scale runs from the nearest depth to 64 times that
-COLORS = cv2.cvtColor(
-    cv2.applyColorMap(np.arange(256, dtype=np.uint8)[:, None], cv2.COLORMAP_MAGMA),
-    cv2.COLOR_BGR2RGB,
-)
+LEAST_UNCERTAINTY = 0.02  # its scale runs from this to 1
+
+
+def _colors(colormap: int) -> np.ndarray:
+    values = np.arange(256, dtype=np.uint8)[:, None]
+    return cv2.cvtColor(cv2.applyColorMap(values, colormap), cv2.COLOR_BGR2RGB)
+
+
+COLORS, UNCERTAINTY_COLORS = _colors(cv2.COLORMAP_MAGMA), _colors(cv2.COLORMAP_VIRIDIS)
 
 
 def color_disparity(disparity: np.ndarray, largest: float) -> np.ndarray:
@@ -26,3 +31,14 @@ def depth_ticks(nearest_m: float) -> list[tuple[float, float]]:
     depths_m = [step * 10.0**power for power in range(first, first + 3) for step in (1, 2, 5)]
     ticks = [(math.log2(metres / nearest_m) / OCTAVES, metres) for metres in depths_m]
     return [(place, metres) for place, metres in ticks if 0 <= place <= 1]
+
+
+def uncertainty_place(uncertainty: np.ndarray) -> np.ndarray:
+    """On its logarithmic scale, from 0 to 1."""
+    return 1 - np.log(np.maximum(uncertainty, LEAST_UNCERTAINTY)) / math.log(LEAST_UNCERTAINTY)
+
+
+def color_uncertainty(uncertainty: np.ndarray) -> np.ndarray:
+    """RGB: dark where the depth is sure, and yellow where it is not."""
+    place = cv2.convertScaleAbs(uncertainty_place(uncertainty), alpha=255)
+    return cv2.applyColorMap(place, UNCERTAINTY_COLORS)

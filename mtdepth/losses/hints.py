@@ -5,6 +5,7 @@ from __future__ import annotations
 import tensorflow as tf
 
 MAX_HINT_WEIGHT = 3.0  # so that a wrong match cannot outweigh many right ones
+LEAST_ERROR = 1e-3
 SLOPE_SPANS = 1 / 160, 1 / 40  # of the width
 
 
@@ -42,6 +43,18 @@ def slope_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
         for change, both_known in across, down:
             total += tf.reduce_mean(tf.where(both_known, tf.abs(change), 0.0))
     return total / len(SLOPE_SPANS)
+
+
+def relative_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
+    """|depth - the hint's depth| / the hint's depth, up to 1."""
+    return tf.minimum(tf.abs(_ratio(disparity, hints) - 1), 1.0)
+
+
+def surprise(expected: tf.Tensor, error: tf.Tensor) -> tf.Tensor:
+    """The negative log-likelihood of `error` under an exponential law with the mean `expected`,
+    shifted to be positive. It is least where `expected` is the mean of the errors."""
+    expected += LEAST_ERROR
+    return error / expected + tf.math.log(expected / LEAST_ERROR)
 
 
 def _ratio(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:

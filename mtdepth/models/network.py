@@ -16,7 +16,8 @@ def build_network(recipe: Recipe, classes: int, precision: str = "float32") -> k
 
     Input: RGB in [0, 1], [B, height, width, 3]. Outputs, as the recipe's tasks ask:
     "disparity_0" (full size; with the paper's decoder also "disparity_1" to "disparity_3", each
-    half the last), float32 [B, h, w, views], as a fraction of width; "logits", [B, h, w, classes].
+    half the last), float32 [B, h, w, views], as a fraction of width; "logits", [B, h, w, classes];
+    "uncertainty", float32 [B, h, w, 1].
     """
     encoder, decode = find_encoder(recipe.encoder), DECODERS[recipe.decoder]
     policy, random_state = keras.config.dtype_policy(), random.getstate()

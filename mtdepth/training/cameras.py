@@ -1,4 +1,4 @@
-"""The cameras that a model carries, from those of its training samples."""
+"""The cameras that a model carries, and their mounting, from those of its training samples."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from mtdepth.data.decoding import camera_of
 from mtdepth.data.samples import Dataset
 from mtdepth.data.store import Record
 from mtdepth.geometry.camera import Camera
+from mtdepth.geometry.mounting import Mounting
+from mtdepth.motion.ground import steady_plane
 from mtdepth.recipes import Recipe
 
 log = logging.getLogger(__name__)
@@ -61,6 +63,13 @@ def cameras_of(records: Sequence[Record], recipe: Recipe, baseline_m: float) -> 
             *(rigs, reference.baseline_m),
         )
     return tuple(cameras)
+
+
+def mounting_of(records: Sequence[Record], cameras: Sequence[Camera]) -> Mounting | None:
+    """The height and pitch of the reference camera, if its samples agree on them."""
+    own = [r for r in records if r.camera and r.camera.size == cameras[0].size]
+    plane = steady_plane([record.ground for record in own])
+    return None if plane is None else Mounting.of_plane(plane)
 
 
 def _with_baseline(camera: Camera, baseline_m: float) -> Camera:

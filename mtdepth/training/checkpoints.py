@@ -39,7 +39,7 @@ class Checkpoints:
         return state
 
     def save(self, state: dict[str, Any], strategy: tf.distribute.Strategy) -> None:
-        self.timer.restart()
+        """Restart `timer` first, and before any work that is done only for the checkpoint."""
         arrays = {
             name: np.asarray(strategy.experimental_local_results(variable)[0].read_value())
             for name, variable in self._variables.items()

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import logging
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +17,10 @@ from mtdepth.data.targets.teacher import Teacher
 from mtdepth.errors import UserError
 from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera
-from mtdepth.io.parallel import evenly
 from mtdepth.recipes import Recipe
 from mtdepth.training import ranges
 from mtdepth.training.cameras import cameras_of, stereo_baseline_m
+from mtdepth.training.holdout import Holdout, hold_out, lone_frames
 from mtdepth.training.ranges import Disparities
 from mtdepth.training.sources import Opened
 from mtdepth.training.stores import Surveyed, check_as_a_whole, store_of, surveyed_from
@@ -28,8 +28,6 @@ from mtdepth.training.stores import Surveyed, check_as_a_whole, store_of, survey
 log = logging.getLogger(__name__)
 
 SKIP_HINT = "Fix them, or pass --skip_bad to train without them."
-MAX_HELD_OUT = 256
-MIN_SAMPLES_TO_HOLD_OUT = 20
 
 
 @dataclass(frozen=True)
@@ -38,19 +36,22 @@ class TrainingData:
     pool: Pool
     records: list[Record]
     val_pool: Pool
-    val_records: list[Record]
+    holdout: Holdout
     cameras: tuple[Camera, ...]
     skipped: dict[str, str]  # sample name: why
     teacher: Teacher | None
 
+    @property
+    def val_records(self) -> list[Record]:
+        return self.holdout.records
+
     def digests(self) -> dict[str, str]:
         """Each training sample's name, and the digests of its files."""
-        return {
-            _name(self.pool.stores.index(record.store), record.sample.name): " ".join(
-                record.digests
-            )
-            for record in self.records
-        }
+        return {_name_in(self.pool, record): " ".join(record.digests) for record in self.records}
+
+    def holdout_names(self) -> dict[str, list[str]]:
+        parts = self.holdout._asdict().items()
+        return {part: [_name_in(self.val_pool, record) for record in own] for part, own in parts}
 
     def mask(self) -> np.ndarray | None:
         """Where every camera shows the scene. Images without hints are the teacher's camera's."""
@@ -61,10 +62,16 @@ class TrainingData:
         return self.pool.mask()
 
 
-def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> TrainingData:
+def prepare(
+    opened: Opened,
+    skip_bad: bool,
+    parent: ModelCard | None = None,
+    stored_about: dict[str, Any] | None = None,
+) -> TrainingData:
     """Run every check, cheapest first, and decode each sample once.
 
-    `parent` is the model that the run goes on from, whose units it keeps where it can.
+    `parent` is the model that the run goes on from, whose units it keeps where it can. A run that
+    resumes holds out what its `stored_about` says.
     """
 
     def screen(checked: Dataset) -> Dataset:
@@ -82,7 +89,7 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
     kept = parent.recipe.max_disparity if parent and parent.camera else 0
     recipe = ranges.with_disparity_range(recipe, _disparities(teaching, baseline_m, teacher), kept)
 
-    with_hints = bool(recipe.hint_weight or teacher)
+    with_hints = bool(recipe.hint_weight or teacher or recipe.has_uncertainty)
     stores = [store_of(each, recipe, with_hints, screen, teacher) for each in surveyed]
     for store, each in zip(stores, surveyed, strict=True):
         check_as_a_whole(store, each, teacher)
@@ -94,21 +101,36 @@ def prepare(opened: Opened, skip_bad: bool, parent: ModelCard | None = None) -> 
         listed = surveyed_from(opened.validation, screen, as_listed=True)
         val_store = store_of(listed, recipe, True, screen, teacher)
         val_pool = Pool([val_store], pool.classes, pool.baseline_m)
-        val_records = val_pool.records
+        holdout = Holdout(val_pool.records, [])
+    elif stored_about is None:
+        holdout = hold_out(pool.records, recipe.val_share)
     else:
-        count = min(math.ceil(recipe.val_share * len(pool.records)), MAX_HELD_OUT)
-        has_enough = len(pool.records) >= MIN_SAMPLES_TO_HOLD_OUT
-        val_records = evenly(pool.records, count) if has_enough else []
-    held_out = {record.path for record in val_records}
-    records = [record for record in pool.records if record.path not in held_out]
-    if not records:
+        holdout = _as_stored(pool, stored_about, recipe)
+    left_out = {record.path for record in [*holdout.records, *holdout.gaps]}
+    records = [record for record in pool.records if record.path not in left_out]
+    if not records and opened.validation:
         raise UserError("--val_list holds every training sample. List only a few of them there.")
+    if not records:
+        raise UserError("--val_share and its gaps leave no sample to train on. Lower it.")
     if len(records) < len(pool.records):
-        log.info("Holding out %d samples for validation.", len(pool.records) - len(records))
+        gaps = f", and {len(holdout.gaps):,} next to them" if holdout.gaps else ""
+        count = len(pool.records) - len(records) - len(holdout.gaps)
+        log.info(f"Holding out {count:,} samples for validation{gaps}.")
     skipped = _skipped(val_pool) | _skipped(pool)
     if skipped:
         log.warning("Leaving out %d bad samples; the run's recipe.json lists them.", len(skipped))
-    return TrainingData(recipe, pool, records, val_pool, val_records, cameras, skipped, teacher)
+    return TrainingData(recipe, pool, records, val_pool, holdout, cameras, skipped, teacher)
+
+
+def _as_stored(pool: Pool, about: dict[str, Any], recipe: Recipe) -> Holdout:
+    if "holdout" not in about:
+        return lone_frames(pool.records, recipe.val_share)
+    by_name = {_name_in(pool, record): record for record in pool.records}
+
+    def named(part: str) -> list[Record]:
+        return [by_name[name] for name in about["holdout"][part] if name in by_name]
+
+    return Holdout(named("records"), named("gaps"))
 
 
 def _baseline_m(
@@ -144,6 +166,10 @@ def _skipped(pool: Pool) -> dict[str, str]:
         for sample in store.dataset.samples
         if sample.fault
     }
+
+
+def _name_in(pool: Pool, record: Record) -> str:
+    return _name(pool.stores.index(record.store), record.sample.name)
 
 
 def _name(folder_number: int, sample_name: str) -> str:

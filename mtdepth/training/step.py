@@ -62,13 +62,14 @@ class TrainStep:
         seeds = [variable for variable in network.variables if id(variable) not in known]
         self.variables |= {f"seed/{number}": seed.value for number, seed in enumerate(seeds)}
         self._statistics = [weight.variable.value for weight in weights if weight.is_statistic]
-        self._averages = []
+        self.averages: list[tuple[keras.Variable, tf.Variable]] = []
         if recipe.average_share:
             for weight in weights:
                 average = variable = weight.variable.value
-                if variable.dtype.is_floating:  # a count has no mean
+                # A count has no mean, and no step changes a frozen layer.
+                if variable.dtype.is_floating and weight.layer.trainable:
                     average = tf.Variable(tf.zeros(variable.shape), trainable=False)
-                    self._averages.append((average, variable))
+                    self.averages.append((weight.variable, average))
                 self.variables[f"average/{weight.name}"] = average
 
         self._prepare = compiled(self._augmented)
@@ -115,9 +116,9 @@ class TrainStep:
         applied = self.optimizer.apply(gradients, loss, controls["rate"])
         for variable, before in zip(self._statistics, statistics, strict=True):
             assign_locally(variable, tf.where(applied > 0, variable, before))
-        for average, weight in self._averages:
+        for weight, average in self.averages:
             tf.raw_ops.ResourceApplyGradientDescent(  # moves it toward the weight, in place
-                var=average.handle, alpha=controls["averaging_rate"], delta=average - weight
+                var=average.handle, alpha=controls["averaging_rate"], delta=average - weight.value
             )
         return applied
 

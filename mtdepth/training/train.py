@@ -17,6 +17,7 @@ from mtdepth.gate.outputs import Inputs, check_place
 from mtdepth.io.files import StrPath
 from mtdepth.recipes import DEFAULT_RECIPE, RECIPES, Recipe, get_recipe
 from mtdepth.training import provenance
+from mtdepth.training.cameras import mounting_of
 from mtdepth.training.cluster import PRECISIONS, is_chief
 from mtdepth.training.preparation import TrainingData, prepare
 from mtdepth.training.sources import Folders, folders_of, open_sources
@@ -84,7 +85,8 @@ def train(
             if run.about().get("teacher") != (opened.teacher and opened.teacher.fingerprint):
                 provenance.refuse_differences(["--teacher is another model"], run.path)
 
-        prepared = prepare(opened, bool(inputs["skip_bad"]), parent)
+        about = run.about() if stored else None
+        prepared = prepare(opened, bool(inputs["skip_bad"]), parent, about)
         card = _card(prepared, parent)
         if stored:
             before = run.frames()["samples"]
@@ -132,6 +134,7 @@ def _card(prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
         mask=prepared.mask(),
         top_share=dataset.layout.top_share,
         plugins={name: used.origin for name, used in plugins.used_by(prepared.recipe).items()},
+        mounting=mounting_of(prepared.records, prepared.cameras),
     )
 
 
@@ -163,6 +166,7 @@ def _run(
             "teacher": prepared.teacher and prepared.teacher.fingerprint,
             "precision": trainer.precision,
             "replicas": trainer.strategy.num_replicas_in_sync,
+            "holdout": prepared.holdout_names(),
             "skipped": prepared.skipped,
             **provenance.software(),
         }

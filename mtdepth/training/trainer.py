@@ -21,8 +21,10 @@ from mtdepth.training.checkpoints import Checkpoints
 from mtdepth.training.monitors import Health, stop_requests
 from mtdepth.training.preparation import TrainingData
 from mtdepth.training.reporting import Reporter
+from mtdepth.training.shipped import Shipped
 from mtdepth.training.step import TrainStep
 from mtdepth.training.timer import Timer
+from mtdepth.training.trust import fit_trust
 from mtdepth.training.validation import Validator
 
 log = logging.getLogger(__name__)
@@ -72,7 +74,8 @@ class Trainer:
                 reference_baseline_m=card.reference_baseline_m,
             )
         self.checkpoints = Checkpoints(run, self.train_step.variables, checkpoint_seconds)
-        self.validate = Validator(self.network, card, data)
+        self.shipped = Shipped(self.network, self.train_step.averages)
+        self.validate = Validator(self.shipped, card, data)
         self.steps = self.recipe.total_steps(len(data.records))
         self.step = self.resumed_from = 0
         self.switch, self.health = schedule.CrossTaskSwitch(), Health()
@@ -217,6 +220,8 @@ class Trainer:
                 "switch": dataclasses.asdict(self.switch),
                 "health": dataclasses.asdict(self.health),
             }
+            self.checkpoints.timer.restart()  # the fit counts as part of saving
+            fit_trust(self.shipped, self.validate, self.data)
             self.checkpoints.save(state, self.strategy)
         if validate:
             reporter.show(self.validate(), self.step)

@@ -1,92 +1,135 @@
-"""Scoring the held-out pairs against their hints and labels, and drawing a few."""
+"""Scoring the held-out frames against their hints and labels, and drawing a few."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import keras
 import numpy as np
-import tensorflow as tf
 
 from mtdepth.core.card import ModelCard
+from mtdepth.data.pool import Pool
 from mtdepth.data.reference import in_reference_units
-from mtdepth.images import resize_nearest
+from mtdepth.data.store import Record
+from mtdepth.images import resize_bilinear, resize_nearest
 from mtdepth.io.colors import color_disparity
-from mtdepth.io.parallel import batched
-from mtdepth.layers.forms import inference_form, using
-from mtdepth.metrics import Confusion, depth_metrics
+from mtdepth.io.parallel import batched, evenly
+from mtdepth.metrics import Confusion, abs_rel, depth_metrics
 from mtdepth.training.preparation import TrainingData
+from mtdepth.training.shipped import Shipped
 
 PICTURES = 4
-TARGETS: list[str] = ["hints", "labels"]
+STAND_INS = 16  # training frames that calibrate the uncertainty, where none is held out
+MAX_DEPTH_M = 80.0
 DEPTH_METRICS = "abs_rel", "delta1"
 
 
 class Validation(NamedTuple):
-    scores: dict[str, float]  # none without held-out pairs
+    scores: dict[str, float]  # none without held-out frames
     pictures: np.ndarray
+
+
+class _Depths(NamedTuple):
+    """At the pixels of one frame that count."""
+
+    hinted_m: np.ndarray
+    predicted_m: np.ndarray
+    expected_error: np.ndarray | None  # by the uncertainty's head, before its calibration
 
 
 class _Frame(NamedTuple):
     image: np.ndarray
     disparity: np.ndarray | None
     labels: np.ndarray | None
-    targets: Mapping[str, np.ndarray]  # "hints" and "labels", as far as there are any
+    given_labels: np.ndarray | None
+    depths: _Depths | None
 
 
 class Validator:
-    def __init__(self, network: keras.Model, card: ModelCard, data: TrainingData) -> None:
-        self._card, self._data = card, data
-
-        def predict(images: tf.Tensor) -> dict[str, tf.Tensor]:
-            with using(inference_form()):
-                return network(tf.cast(images, tf.float32) / 255)
-
-        signature = [tf.TensorSpec(network.input_shape, tf.uint8)]
-        self._predict = tf.function(predict, input_signature=signature, autograph=False)
+    def __init__(self, shipped: Shipped, card: ModelCard, data: TrainingData) -> None:
+        self._shipped, self._card, self._data = shipped, card, data
 
     def __call__(self) -> Validation:
+        data = self._data
+        if not data.val_records:
+            frames = self._frames(data.pool, data.records[:PICTURES])
+            return Validation({}, np.stack([self._picture(frame) for frame in frames]))
         errors, confusion = [], Confusion(self._card.class_count)
         pictures: list[np.ndarray] = []
-        for frame in self._frames():
-            if len(pictures) < PICTURES:
+        shown = evenly(range(len(data.val_records)), PICTURES)
+        for number, frame in enumerate(self._frames(data.val_pool, data.val_records)):
+            if number in shown:
                 pictures.append(self._picture(frame))
-            hints = frame.targets.get("hints")
-            if frame.disparity is not None and hints is not None and hints.any():
-                known = hints > 0
-                errors.append(depth_metrics(1 / hints[known], 1 / (frame.disparity[known] + 1e-6)))
-            if frame.labels is not None and "labels" in frame.targets:
-                confusion.add(frame.targets["labels"], frame.labels)
+            if frame.depths:
+                errors.append(depth_metrics(frame.depths.hinted_m, frame.depths.predicted_m))
+            if frame.labels is not None and frame.given_labels is not None:
+                confusion.add(frame.given_labels, frame.labels)
         scores = {}
         if errors:
             scores = {name: float(np.mean([e[name] for e in errors])) for name in DEPTH_METRICS}
         if confusion.counts.any():
             scores["miou"] = confusion.mean_iou()
-        return Validation(scores if self._data.val_records else {}, np.stack(pictures))
+        return Validation(scores, np.stack(pictures))
 
-    def _frames(self) -> Iterator[_Frame]:
-        """The held-out frames; without any, a few training frames to draw."""
-        pool, records = self._data.val_pool, self._data.val_records
-        if not records:
-            pool, records = self._data.pool, self._data.records[:PICTURES]
+    def error_factor(self) -> float:
+        """The error on held-out frames, over what the head expects from its training frames.
+
+        It is at least 1: new frames are no easier than those, whatever a few of them say.
+        """
+        data = self._data
+        if data.val_records:
+            frames = self._frames(data.val_pool, data.val_records)
+        else:
+            frames = self._frames(data.pool, evenly(data.records, STAND_INS))
+        measured = expected = 0.0
+        for depths in (frame.depths for frame in frames if frame.depths):
+            assert depths.expected_error is not None
+            measured += abs_rel(depths.hinted_m, depths.predicted_m)
+            expected += float(depths.expected_error.mean())
+        return measured / expected if measured > expected > 0 else 1.0
+
+    def _frames(self, pool: Pool, records: Sequence[Record]) -> Iterator[_Frame]:
         for some in batched(records, self._card.recipe.batch_size):
             batch = pool.batch(some)
             if "left.hints" in batch:
                 batch["hints"] = batch["left.hints"].astype(np.float32)
-            if "left.labels" in batch:
-                batch["labels"] = batch["left.labels"]
             batch = in_reference_units(batch, self._card.reference_baseline_m)
-            outputs = self._predict(batch["left"])
-            for i, image in enumerate(batch["left"]):
-                disparity = labels = None
-                if "disparity_0" in outputs:
-                    disparity = outputs["disparity_0"][i, ..., 0].numpy()
-                if "logits" in outputs:
-                    labels = tf.argmax(outputs["logits"][i], -1).numpy().astype(np.uint8)
-                    labels = resize_nearest(labels, *image.shape[:2])
-                targets = {n: np.asarray(batch[n][i, ..., 0]) for n in TARGETS if n in batch}
-                yield _Frame(image, disparity, labels, targets)
+            arrays = batch | self._shipped(batch["left"])
+            for i, record in enumerate(some):
+                yield self._frame(record, {name: np.asarray(x[i]) for name, x in arrays.items()})
+
+    def _frame(self, record: Record, arrays: dict[str, np.ndarray]) -> _Frame:
+        image, disparity, labels, given, depths = arrays["left"], None, None, None, None
+        if "labels" in arrays:
+            labels = resize_nearest(arrays["labels"].astype(np.uint8), *image.shape[:2])
+        if "left.labels" in arrays:
+            given = arrays["left.labels"][..., 0]
+        if "disparity_0" in arrays:
+            disparity = arrays["disparity_0"][..., 0]
+        if disparity is not None and "hints" in arrays and record.camera:
+            depths = self._depths(record, arrays, given)
+        return _Frame(image, disparity, labels, given, depths)
+
+    def _depths(
+        self, record: Record, arrays: dict[str, np.ndarray], labels: np.ndarray | None
+    ) -> _Depths | None:
+        """As the benchmarks count: under their cap, and without the sky."""
+        assert record.camera and self._card.camera
+        camera = record.camera
+        baseline_m = self._card.reference_baseline_m or camera.baseline_m
+        scale = camera.fx / camera.width * (baseline_m or self._card.camera.baseline_m)
+        hints = arrays["hints"][..., 0]
+        counts = hints > scale / MAX_DEPTH_M
+        classes = self._data.pool.classes
+        if labels is not None and classes and classes.sky is not None:
+            counts &= labels != classes.sky
+        if not counts.any():
+            return None
+        disparity = np.maximum(arrays["disparity_0"][..., 0][counts], scale / MAX_DEPTH_M)
+        expected = None
+        if "error" in arrays:
+            expected = resize_bilinear(arrays["error"][..., 0], *hints.shape)[counts]
+        return _Depths(scale / hints[counts], scale / disparity, expected)
 
     def _picture(self, frame: _Frame) -> np.ndarray:
         panels = [frame.image]

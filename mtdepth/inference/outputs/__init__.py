@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from mtdepth.inference.outputs import depth, labels
+from mtdepth.inference.outputs import depth, labels, uncertainty
 from mtdepth.inference.outputs.base import File, Output
 from mtdepth.recipes import Recipe
 
 OUTPUTS: list[Output] = [
     depth.Depth(),
     labels.Labels(),
+    uncertainty.Uncertainty(),
 ]
 # The network's outputs that only the losses read.
 TRAINING_ONLY = {"disparity_1", "disparity_2", "disparity_3"}

@@ -49,7 +49,7 @@ class Output(abc.ABC):
 
     def from_network(self, tensor: Array, size: tuple[int, int]) -> Array:
         """TensorFlow's [N, h, w] at the network's `size`, from the network's `source`."""
-        return tensor[..., 0]
+        return at_size(tensor, size)[..., 0]
 
     def results(self, values: Array, width: Array, depth_scale: Array | None) -> dict[str, Array]:
         """The maps of a prediction or an export, from `values` at the image's size.
@@ -62,8 +62,8 @@ class Output(abc.ABC):
         """The inverse of `results`, for what an export gave."""
         return results[self.name]
 
-    def through_lens(self, values: np.ndarray, ratio: float) -> np.ndarray:
-        """`values` for a camera with `ratio` times the training one's focal length, per width."""
+    def through_lens(self, values: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        """`values` for another camera, whose disparity is `factor` times the network's."""
         return values
 
     def difference(
@@ -71,6 +71,13 @@ class Output(abc.ABC):
     ) -> float:
         """How far an export's results are from the model's."""
         return median_relative_difference(got[self.name], expected[self.name])
+
+
+def at_size(tensor: Array, size: tuple[int, int]) -> Array:
+    """TensorFlow's [N, h, w, C], resized if need be."""
+    import tensorflow as tf
+
+    return tensor if tuple(tensor.shape[1:3]) == size else tf.image.resize(tensor, size)
 
 
 def median_relative_difference(got: np.ndarray, expected: np.ndarray) -> float:

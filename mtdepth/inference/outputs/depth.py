@@ -48,8 +48,8 @@ class Depth(Output):
         disparity_px = results["disparity_px"]
         return disparity_px / disparity_px.shape[2]
 
-    def through_lens(self, values: np.ndarray, ratio: float) -> np.ndarray:
-        return values * ratio
+    def through_lens(self, values: np.ndarray, factor: np.ndarray) -> np.ndarray:
+        return values * factor
 
     def difference(
         self, got: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]

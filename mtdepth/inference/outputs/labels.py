@@ -10,7 +10,7 @@ import numpy as np
 from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import IGNORE
 from mtdepth.images import write_image
-from mtdepth.inference.outputs.base import Array, File, Output
+from mtdepth.inference.outputs.base import Array, File, Output, at_size
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
 
@@ -37,9 +37,7 @@ class Labels(Output):
     def from_network(self, tensor: Array, size: tuple[int, int]) -> Array:
         import tensorflow as tf
 
-        if tuple(tensor.shape[1:3]) != size:
-            tensor = tf.image.resize(tensor, size)
-        return tf.cast(tf.argmax(tensor, 3, tf.int32), tf.uint8)
+        return tf.cast(tf.argmax(at_size(tensor, size), 3, tf.int32), tf.uint8)
 
     def difference(
         self, got: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]

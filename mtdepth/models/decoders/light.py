@@ -11,11 +11,14 @@ from mtdepth.layers.convolution import Conv
 from mtdepth.layers.heads import RowEmbedding
 from mtdepth.layers.normalization import BatchNorm
 from mtdepth.layers.resampling import Upsample
-from mtdepth.models.heads import Classifier, disparity_head
+from mtdepth.layers.trust import Trust
+from mtdepth.models.heads import Classifier, Head, disparity_head
 from mtdepth.recipes import Recipe
 
 CHANNELS = 32, 48, 96, 128, 192  # at strides 2 to 32
 SLIM_CHANNELS = 24, 24, 48, 64, 96
+UNCERTAINTY_CHANNELS = 16
+FIRST_ERROR_LOGIT = -1.5  # an error of 18%
 
 
 def conv_norm(x: KerasTensor, channels: int, name: str, stride: int = 1) -> KerasTensor:
@@ -26,7 +29,8 @@ def conv_norm(x: KerasTensor, channels: int, name: str, stride: int = 1) -> Kera
 def decode(
     pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int, slim: bool = False
 ) -> dict[str, KerasTensor]:
-    """The input view's disparity at full size, and logits at half size, or `slim` at a quarter."""
+    """The input view's disparity at full size, its uncertainty at a quarter of that, and logits
+    at half size, or `slim` at a quarter."""
     channels = [max(8, recipe.scaled(count)) for count in (SLIM_CHANNELS if slim else CHANNELS)]
     finest, x = 1 if slim else 0, None
     for level in reversed(range(finest, len(channels))):
@@ -46,4 +50,16 @@ def decode(
         outputs["disparity_0"] = disparity
     if recipe.semantic:
         outputs["logits"] = Classifier(classes, 1, name="classifier")(x)
+    if recipe.has_uncertainty:
+        outputs["uncertainty"] = _uncertainty(x, 1 if slim else 2, pyramid, recipe)
     return outputs
+
+
+def _uncertainty(
+    x: KerasTensor, stride: int, pyramid: Sequence[KerasTensor], recipe: Recipe
+) -> KerasTensor:
+    """It only reads the features, so that learning it changes neither depth nor labels."""
+    channels = max(8, recipe.scaled(UNCERTAINTY_CHANNELS))
+    x = conv_norm(keras.ops.stop_gradient(x), channels, "doubt", stride)
+    logits = Head(1, bias=FIRST_ERROR_LOGIT, dtype="float32", name="doubt_head")(x)
+    return Trust("uncertainty")([keras.ops.sigmoid(logits), pyramid[2], pyramid[3]])
