@@ -23,6 +23,7 @@ _PUBLIC = {
     "Recipe": "recipes",
     "UserError": "errors",
     "benchmark_frames": "evaluation.frames",
+    "compare": "reporting.report",
     "evaluate": "evaluation.evaluate",
     "export": "exporting.export",
     "get_recipe": "recipes",
@@ -34,6 +35,7 @@ _PUBLIC = {
     "rectify": "rigs.rectify",
     "register_encoder": "plugins",
     "register_loss": "plugins",
+    "report": "reporting.report",
     "train": "training.train",
 }
 __all__ = list(_PUBLIC)

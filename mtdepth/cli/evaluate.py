@@ -8,9 +8,7 @@ from mtdepth.cli.parsing import define_data, define_path, define_plugin, keyword
 
 
 def define(flags: absl_flags.FlagValues) -> None:
-    text = "eigen, eigen_improved, kitti2015 or cityscapes. A folder with depth/ needs none."
-    absl_flags.DEFINE_string("benchmark", None, text, flags)
-    define_data(flags)
+    define_bench(flags)
     define_path(flags, "model", "A run folder or an export.")
     text = "A .npy [N, H, W] as monodepth or monodepth2 saves it, or a folder of depth PNGs."
     define_path(flags, "predictions", text)
@@ -20,16 +18,29 @@ def define(flags: absl_flags.FlagValues) -> None:
     )
     absl_flags.DEFINE_string("predictions_unit", None, text, flags)
     absl_flags.DEFINE_string("crop", None, "garg (eigen's default), eigen or none.", flags)
-    absl_flags.DEFINE_float("max_depth_m", 80, "The depth cap.", flag_values=flags)
-    text = "One step of a folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."
-    absl_flags.DEFINE_string("depth_unit", None, text, flags)
     absl_flags.DEFINE_bool("flip", False, "Blend in the mirrored image's prediction.", flags)
     text = "Rescale each prediction by the truth's median, so that metres are not tested."
     absl_flags.DEFINE_bool("median_scaling", False, text, flags)
     absl_flags.DEFINE_bool("allow_overlap", False, "Score frames that the model trained on.", flags)
     define_path(flags, "json", "Write the result, with its settings, to this file.")
     define_path(flags, "save_predictions", "Write the model's disparities to this .npy.")
+    text = "Write this .zip for KITTI's server, from --data=test_depth_prediction_anonymous."
+    define_path(flags, "submission", text)
     define_plugin(flags)
+
+
+def define_bench(flags: absl_flags.FlagValues) -> None:
+    """The flags that say what to score on, which `report` has too."""
+    text = "eigen, eigen_improved, kitti2015 or cityscapes. Your own folder needs none."
+    absl_flags.DEFINE_string("benchmark", None, text, flags)
+    define_data(flags)
+    absl_flags.DEFINE_float("max_depth_m", 80, "The depth cap.", flag_values=flags)
+    text = "One step of a folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."
+    absl_flags.DEFINE_string("depth_unit", None, text, flags)
+    text = "The height of a folder's camera over the ground, in place of its calibration.json's."
+    absl_flags.DEFINE_float("camera_height_m", None, text, flag_values=flags)
+    text = "How far that camera looks down, likewise."
+    absl_flags.DEFINE_float("pitch_deg", None, text, flag_values=flags)
 
 
 def main(flags: absl_flags.FlagValues) -> None:

@@ -28,6 +28,7 @@ COMMANDS = {
     "label": "write pseudo-labels with a teacher model",
     "train": "train a model, or resume its run",
     "evaluate": "score a model or saved predictions on a benchmark",
+    "report": "write a page that shows how wrong models are, and where",
     "predict": "write depth, labels, previews and point clouds for images and videos",
     "export": "write a SavedModel, or an ONNX, LiteRT or weights file",
 }

@@ -12,6 +12,7 @@ from mtdepth.data.datasets import open_dataset
 from mtdepth.data.layouts import detect_layout, find_benchmark
 from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError, first_few
+from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.files import StrPath
 
 MAX_DEPTH_M = 80.0
@@ -28,6 +29,8 @@ class Bench:
     max_depth_m: float
     depth_unit: str | None
     median_scaling: bool
+    camera_height_m: float | None  # as the flag gives it
+    pitch_deg: float | None  # likewise
 
     @property
     def is_folder(self) -> bool:
@@ -44,6 +47,8 @@ def open_bench(
     max_depth_m: float = MAX_DEPTH_M,
     depth_unit: str | None = None,
     median_scaling: bool = False,
+    camera_height_m: float | None = None,
+    pitch_deg: float | None = None,
 ) -> Bench:
     if not MIN_DEPTH_M < max_depth_m < math.inf:
         raise UserError(f"--max_depth_m is {max_depth_m:g}. Give a depth in metres, such as 80.")
@@ -51,9 +56,15 @@ def open_bench(
     protocol, dataset = open_benchmark(name, data, list_name)
     if depth_unit and not protocol.has_unit:
         raise UserError(f"The {name} benchmark has its own unit. Drop --depth_unit.")
+    stated = Viewpoint(camera_height_m=camera_height_m, pitch_deg=pitch_deg)  # which checks them
+    if stated.states_mounting and not dataset.layout.has_own_truth:
+        raise UserError(
+            f"The {name} benchmark shows every model its images as they are. Drop "
+            "--camera_height_m and --pitch_deg."
+        )
     has_depth = dataset.layout.has_depth_truth(dataset.root)
     options = *_crop(name, protocol, crop), max_depth_m, depth_unit, median_scaling
-    return Bench(name, protocol, dataset, has_depth, *options)
+    return Bench(name, protocol, dataset, has_depth, *options, camera_height_m, pitch_deg)
 
 
 def own_benchmark(data: StrPath) -> str:

@@ -135,7 +135,7 @@ class DepthScorer:
         }
 
     def _labels_at(self, truth: Truth, index: int, predicted: Predicted) -> np.ndarray | None:
-        labels = self.regions and self.regions.labels(index, predicted.labels)
+        labels = self.regions.labels(index, predicted.labels) if self.regions else None
         if labels is None:
             return None
         whole_height = round(truth.camera.height / self._bench.protocol.top_share)

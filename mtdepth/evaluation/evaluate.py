@@ -16,6 +16,7 @@ from mtdepth.evaluation.predictions import Predictor
 from mtdepth.evaluation.scoring import ModelScorer, score_all
 from mtdepth.evaluation.stored import open_stored
 from mtdepth.evaluation.stored_unit import settle_unit
+from mtdepth.evaluation.submission import write_submission
 from mtdepth.gate.outputs import Inputs, OutputFile
 from mtdepth.inference.model import Model, load
 from mtdepth.io.files import StrPath
@@ -33,15 +34,19 @@ def evaluate(
     crop: str | None = None,
     max_depth_m: float = MAX_DEPTH_M,
     depth_unit: str | None = None,
+    camera_height_m: float | None = None,
+    pitch_deg: float | None = None,
     flip: bool = False,
     median_scaling: bool = False,
     allow_overlap: bool = False,
     save_predictions: StrPath | None = None,
+    submission: StrPath | None = None,
     json: StrPath | None = None,
 ) -> dict[str, Any]:
     """Score a model, or saved predictions, on a benchmark. The arguments are the command's flags.
 
-    Without a `benchmark`, `data` is a stereo or video folder with depth/.
+    Without a `benchmark`, `data` is a stereo or video folder with depth/. With `submission`, it is
+    the images of KITTI's depth prediction benchmark, and nothing is scored.
 
     Returns:
         The metrics, such as "abs_rel" and "miou", and every setting that shaped them.
@@ -49,11 +54,21 @@ def evaluate(
     if (model is None) == (predictions is None):
         raise UserError("Give either --model or --predictions, to say what to score.")
     if predictions:
-        _refuse("needs a --model", flip=flip, save_predictions=save_predictions)
+        _refuse(
+            "needs a --model", flip=flip, save_predictions=save_predictions, submission=submission
+        )
+        _refuse("needs a --model", camera_height_m=camera_height_m, pitch_deg=pitch_deg)
     else:
         _refuse("is for --predictions", predictions_unit=predictions_unit)
     if data is None:
         raise UserError("Give the dataset to score on, as in evaluate(data=FOLDER, model=MODEL).")
+    if submission and model is not None:
+        why = "has no use with --submission, which scores nothing"
+        _refuse(why, benchmark=benchmark, list=list_name, crop=crop, depth_unit=depth_unit)
+        _refuse(why, median_scaling=median_scaling, save_predictions=save_predictions, json=json)
+        _refuse(why, camera_height_m=camera_height_m, pitch_deg=pitch_deg)
+        frames = write_submission(_loaded(model, flip), Path(data), Path(submission), max_depth_m)
+        return {"frames": frames, "submission": str(submission)}
     bench = open_bench(
         benchmark,
         data,
@@ -62,6 +77,8 @@ def evaluate(
         max_depth_m=max_depth_m,
         depth_unit=depth_unit,
         median_scaling=median_scaling,
+        camera_height_m=camera_height_m,
+        pitch_deg=pitch_deg,
     )
     if save_predictions:
         saving.require_baseline(bench.dataset, "--save_predictions")
@@ -69,9 +86,8 @@ def evaluate(
     inputs = Inputs(model_path, predictions, list_name, dataset=bench.dataset)
     result_file, predictions_file = saving.claim(json, save_predictions, inputs)
     loaded = None if model is None else _loaded(model, flip)
-    predictor = loaded and Predictor(loaded, bench)
-    if predictor:
-        scores = _score_model(predictor, bench, allow_overlap, predictions_file)
+    if loaded:
+        scores = _score_model(loaded, bench, allow_overlap, predictions_file)
     else:
         scores = _score_stored(Path(predictions or ""), predictions_unit, bench)
     result = {
@@ -90,7 +106,6 @@ def evaluate(
         "depth_unit": depth_unit,
         "flip": flip,
         "median_scaling": median_scaling,
-        "other_lens": bool(predictor and predictor.other_lens),
         "allow_overlap": allow_overlap,
         "mtdepth_version": __version__,
     }
@@ -111,12 +126,11 @@ def _loaded(model: Model | StrPath, flip: bool) -> Model:
 
 
 def _score_model(
-    predictor: Predictor, bench: Bench, allow_overlap: bool, predictions_file: OutputFile | None
+    model: Model, bench: Bench, allow_overlap: bool, predictions_file: OutputFile | None
 ) -> dict[str, Any]:
-    model = predictor.model
     if predictions_file and not model.recipe.depth:
         raise UserError("--save_predictions needs a model with the depth task. Drop the flag.")
-    scorer = ModelScorer(predictor, bench)
+    scorer = ModelScorer(Predictor(model, bench), bench)
     if not (scorer.depth or scorer.labels):
         raise UserError(
             f"The model predicts only labels, and {bench.dataset.root} has no true labels of its "
@@ -133,4 +147,5 @@ def _score_stored(path: Path, unit: str | None, bench: Bench) -> dict[str, Any]:
     stream = thread_map(lambda index: stored.read(index, settled), range(frames))
     for _ in score_all(stream, bench, scorer):
         pass
-    return scorer.result() | {"predictions_unit": settled, "overlapping_frames": None}
+    settings = {"predictions_unit": settled, "other_lens": False, "overlapping_frames": None}
+    return scorer.result() | settings

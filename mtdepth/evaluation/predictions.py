@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,10 +13,13 @@ from mtdepth.data.samples import Sample
 from mtdepth.errors import UserError
 from mtdepth.evaluation.bench import Bench
 from mtdepth.evaluation.predicted import Predicted
+from mtdepth.evaluation.viewpoints import folder_viewpoint
 from mtdepth.images import digest, to_network_size
 from mtdepth.inference.job import Job
 from mtdepth.inference.model import Model
+from mtdepth.inference.outputs.uncertainty import is_withheld
 from mtdepth.inference.prediction import Prediction
+from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.parallel import batched, thread_map
 
 
@@ -27,10 +31,16 @@ class Predictor:
         self.model, self._bench, self.dataset = model, bench, bench.dataset
         if model.pixel_range:
             self.dataset = dataclasses.replace(bench.dataset, pixel_range=model.pixel_range)
-        camera = self.dataset.samples[0].camera
-        self.other_lens = bool(
-            bench.is_folder and camera and model.camera and not camera.has_view_of(model.camera)
-        )
+        self._viewpoint = folder_viewpoint(model.card, bench) if bench.is_folder else Viewpoint()
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What `predict` is told about the camera, for a result."""
+        return {
+            "other_lens": self._viewpoint.focal_px is not None,
+            "camera_height_m": self._viewpoint.camera_height_m,
+            "pitch_deg": self._viewpoint.pitch_deg,
+        }
 
     def stream(self, samples: Sequence[Sample] | None = None) -> Iterator[Predicted]:
         """For `samples`, which by default are all."""
@@ -40,10 +50,9 @@ class Predictor:
     def _as_predict(self, samples: Sequence[Sample]) -> Iterator[Predicted]:
         def start(sample: Sample) -> tuple[str, Job]:
             image = self.dataset.read(sample.name)
-            if self.other_lens:  # the calibration must be for this size
-                c = camera_of(self.dataset, sample, (image.shape[1], image.shape[0]))
-                return digest(image), self.model.job(image, (c.fx, c.fy), (c.cx, c.cy), False)
-            return digest(image), self.model.job(image, None, None, False)
+            if self._viewpoint.focal_px:  # refuse a calibration that is for another size
+                camera_of(self.dataset, sample, (image.shape[1], image.shape[0]))
+            return digest(image), self.model.job(image, self._viewpoint)
 
         for batch in batched(thread_map(start, samples), self.model.batch_size):
             digests, jobs = zip(*batch, strict=True)
@@ -66,8 +75,8 @@ class Predictor:
             depth_scale,
             has_holes=True,
             labels=prediction.labels,
-            uncertainty=getattr(prediction, "uncertainty", None),
-            withheld=getattr(prediction, "withheld", False),
+            uncertainty=prediction.uncertainty,
+            withheld=prediction.withheld,
             digest=name,
         )
 
@@ -97,6 +106,6 @@ class Predictor:
                     fit(maps["disparity"]) if "disparity" in maps else None,
                     labels=maps.get("labels"),
                     uncertainty=None if uncertainty is None else fit(uncertainty),
-                    withheld=False,
+                    withheld=uncertainty is not None and is_withheld(uncertainty),
                     digest=name,
                 )

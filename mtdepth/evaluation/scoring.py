@@ -46,7 +46,7 @@ class ModelScorer:
             scores |= self.depth.result() | {"withheld_frames": withheld}
         if self.labels:
             scores |= self.labels.result()
-        return scores | {"overlapping_frames": overlap}
+        return scores | self._predictor.settings | {"overlapping_frames": overlap}
 
 
 def score_all(

@@ -16,6 +16,8 @@ DETAILS = ("median_ratio", "coverage", *REGIONS, "uncertainty_mean", "surer_half
 
 
 def summary(result: Mapping[str, Any]) -> str:
+    if "submission" in result:
+        return "Wrote the depth of {frames} images to {submission}.".format(**result)
     names = [name for name in METRICS if name in result]
     title = "{benchmark}: {frames} frames, crop {crop}, up to {max_depth_m:g} m".format(**result)
     if result["flip"]:
@@ -50,6 +52,9 @@ def _notes(result: Mapping[str, Any]) -> Iterable[str]:
         yield f"The predictions were read with --predictions_unit={unit}."
     if result["other_lens"]:
         yield "This is not the training camera: its images were predicted with their calibration."
+    if height_m := result.get("camera_height_m"):
+        pitch = "estimated" if result["pitch_deg"] is None else f"{result['pitch_deg']:.1f} degrees"
+        yield f"Its height was taken to be {height_m:.2f} m, and its pitch was {pitch}."
     if withheld := result.get("withheld_frames"):
         yield f"predict would withhold the depth of {withheld} of these frames. They are scored."
     if result["overlapping_frames"]:

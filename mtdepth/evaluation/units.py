@@ -8,18 +8,14 @@ from pathlib import Path
 import numpy as np
 
 from mtdepth.data.benchmark import STEPS_PER_M, steps_per_m
-from mtdepth.data.decoding import view_masks
-from mtdepth.data.finder import Finder
 from mtdepth.data.samples import Dataset, Sample
-from mtdepth.data.targets.hints import stereo_hints
 from mtdepth.errors import UserError
-from mtdepth.images import read_depth
-from mtdepth.io.cache import Cache, Entry, cache_key
+from mtdepth.evaluation.matching import Matcher
+from mtdepth.images import read_depth, resize_nearest
 from mtdepth.io.parallel import evenly, thread_map
 
 MATCHED_PAIRS = 4
-MAX_DISPARITY = 0.3  # of the width
-MIN_DISPARITY = 0.005  # farther things are matched too coarsely
+MIN_DISPARITY = 0.005  # of the width: farther things are matched too coarsely
 MIN_PIXELS = 200
 MAX_FACTOR = 1.15  # matching and LiDAR agree to a few percent
 
@@ -29,21 +25,19 @@ def check_against_stereo(dataset: Dataset, depth_files: Sequence[Path], unit: st
 
     Returns whether there was anything to compare it with.
     """
-    finder, cache = Finder(dataset.root), Cache()
+    matcher = Matcher(dataset)
 
     def measure(item: tuple[Sample, Path]) -> float | None:
         sample, truth = item
-        right = finder.find(dataset.layout.right_of(sample.name))
-        if sample.fault or right in (None, sample.name):
+        inverse_depth = matcher.inverse_depth(sample)
+        if inverse_depth is None or sample.camera is None:
             return None
-        names = sample.name, str(right)
-
-        def make() -> Entry:
-            return {}, _ratio(dataset, sample, names, read_depth(truth, steps_per_m(unit)))
-
-        settings = "truth over stereo", sample.camera, dataset.reading_key, unit
-        sources = [truth, *(dataset.root / name for name in names)]
-        return cache.get(cache_key(settings, *sources), make)[1]
+        truth_m = read_depth(truth, steps_per_m(unit))
+        if truth_m.shape[::-1] != sample.camera.size:  # scoring will report that
+            return None
+        inverse_depth = resize_nearest(inverse_depth, *truth_m.shape)
+        is_near = inverse_depth > 1 / sample.camera.depth_m(MIN_DISPARITY)
+        return _shared_ratio((truth_m * inverse_depth)[is_near & (truth_m > 0)])
 
     chosen = evenly(list(zip(dataset.samples, depth_files, strict=True)), MATCHED_PAIRS)
     ratios = [ratio for ratio in thread_map(measure, chosen) if ratio]
@@ -71,20 +65,10 @@ def check_against_predictions(dataset: Dataset, ratio: float) -> None:
         )
 
 
-def _ratio(
-    dataset: Dataset, sample: Sample, names: Sequence[str], truth_m: np.ndarray
-) -> float | None:
+def _shared_ratio(ratios: np.ndarray) -> float | None:
     """The truth over stereo depth in one pair, if most pixels share one such factor."""
-    left, right = map(dataset.read, names)
-    if not sample.camera or not left.shape[:2] == right.shape[:2] == truth_m.shape:
+    if len(ratios) < MIN_PIXELS:
         return None
-    shown = view_masks(dataset, [left, right])
-    height, width = truth_m.shape
-    hints = stereo_hints(left, right, height, width, MAX_DISPARITY, shown)[0].astype(np.float32)
-    known = (hints > MIN_DISPARITY) & (truth_m > 0)
-    if known.sum() < MIN_PIXELS:
-        return None
-    ratios = truth_m[known] / sample.camera.depth_m(hints[known])
     typical = float(np.median(ratios))
     return typical if np.mean(_is_near(ratios, typical)) > 0.5 else None
 

@@ -114,13 +114,13 @@ class OutputFile:
 
     @contextlib.contextmanager
     def write(self) -> Iterator[Path]:
-        """As `files.atomic`, for a picture or an array."""
+        """As `files.atomic`, for a picture, an array or a page."""
         with atomic(self.path) as partial:
             yield partial
             ownership.seal(partial, self._kind)
             self._check()
 
-    def write_json(self, values: dict[str, Any]) -> None:
+    def write_json(self, values: dict[str, Any] | list[dict[str, Any]]) -> None:
         with atomic(self.path) as partial:
             partial.write_text(ownership.sealed_json(values, self._kind), encoding="utf-8")
             self._check()

@@ -19,10 +19,12 @@ from mtdepth.io.files import (
     content_digest,
     json_text,
     read_json,
+    read_text,
     value_digest,
 )
 
 LEDGER = ".mtdepth-outputs.jsonl"
+PAGE = "page"  # the kind of file whose seal is a comment in HTML
 
 
 class Record(NamedTuple):
@@ -74,32 +76,51 @@ class Ledger:
 
 
 def seal(path: Path, kind: str) -> None:
-    """Add a last line to a picture or an array, whose readers stop before it."""
-    line = _seal_start(kind) + content_digest(path).encode()
+    """Add a last line to a picture or an array, whose readers stop before it, or to a page."""
+    line = _seal_line(kind, content_digest(path))
     with path.open("ab") as file:
         file.write(line)
 
 
-def sealed_json(values: dict[str, Any], kind: str) -> str:
-    return json_text({**values, "checksum": value_digest([kind, values])})
+def sealed_json(values: dict[str, Any] | list[dict[str, Any]], kind: str) -> str:
+    """In a list, every object has the checksum of the whole."""
+    checksum = value_digest([kind, values])
+    if isinstance(values, dict):
+        return json_text({**values, "checksum": checksum})
+    rows = [{"format_version": FORMAT_VERSION, **row, "checksum": checksum} for row in values]
+    return json.dumps(rows, indent=1) + "\n"
 
 
 def is_sealed(path: Path, kind: str) -> bool:
     """Whether a file is as `seal` or `sealed_json` left it."""
     if not path.is_file():
         return False
-    start = _seal_start(kind)
-    content_bytes = path.stat().st_size - len(start) - DIGEST_LENGTH
+    blank = _seal_line(kind, " " * DIGEST_LENGTH)
+    content_bytes = path.stat().st_size - len(blank)
     with path.open("rb") as file:
+        is_list = file.read(1) == b"["
         file.seek(max(0, content_bytes))
         end = file.read()
-    if end.startswith(start):
-        return end.removeprefix(start) == content_digest(path, content_bytes).encode()
+    if end.startswith(blank.partition(b"checksum")[0]):
+        return end == _seal_line(kind, content_digest(path, content_bytes))
+    if is_list:
+        return _is_sealed_list(path, kind)
     values = untouched_json(path)
     if values is None:
         return False
     checksum = values.pop("checksum", None)
     return checksum == value_digest([kind, values])
+
+
+def _is_sealed_list(path: Path, kind: str) -> bool:
+    try:
+        text = read_text(path)
+        rows = json.loads(text)
+        for row in rows:
+            del row["format_version"], row["checksum"]
+    except (UserError, ValueError, RecursionError, KeyError, TypeError):
+        return False
+    return bool(rows) and text == sealed_json(rows, kind)
 
 
 def untouched_json(path: Path) -> dict[str, Any] | None:
@@ -112,5 +133,6 @@ def untouched_json(path: Path) -> dict[str, Any] | None:
     return values if is_untouched else None
 
 
-def _seal_start(kind: str) -> bytes:
-    return f"\nmtdepth {kind}, format_version {FORMAT_VERSION}, checksum ".encode()
+def _seal_line(kind: str, digest: str) -> bytes:
+    text = f"mtdepth {kind}, format_version {FORMAT_VERSION}, checksum {digest}"
+    return (f"\n<!-- {text} -->" if kind == PAGE else f"\n{text}").encode()

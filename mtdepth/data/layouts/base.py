@@ -93,6 +93,10 @@ class Layout(abc.ABC):
         """The camera's height over the ground, where it is known."""
         return None
 
+    def pitch_deg(self, root: Path) -> float | None:
+        """How far the camera looks down, where it is known."""
+        return None
+
     def has_depth_truth(self, root: Path) -> bool:
         return True
 

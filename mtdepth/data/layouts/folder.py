@@ -18,7 +18,7 @@ from mtdepth.data.decoding import view_masks
 from mtdepth.data.layouts import kitti
 from mtdepth.data.layouts.base import CameraReader, HoldsImages, Layout, ScaleFiles, TrueLabels
 from mtdepth.data.layouts.recordings import recording_frames
-from mtdepth.data.odometry import read_camera_height
+from mtdepth.data.odometry.height import read_camera_height, read_pitch
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError, first_few
 from mtdepth.geometry import masks
@@ -115,6 +115,9 @@ class UserFolder(Layout):
 
     def camera_height_m(self, root: Path) -> float | None:
         return read_camera_height(root / CALIBRATION) if (root / CALIBRATION).exists() else None
+
+    def pitch_deg(self, root: Path) -> float | None:
+        return read_pitch(root / CALIBRATION) if (root / CALIBRATION).exists() else None
 
     def has_depth_truth(self, root: Path) -> bool:
         return (root / "depth").is_dir()

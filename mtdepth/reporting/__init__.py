@@ -1,0 +1,1 @@
+"""`mtdepth report`: how wrong some models are, and where."""
