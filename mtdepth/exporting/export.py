@@ -15,8 +15,8 @@ from mtdepth.errors import UserError
 from mtdepth.gate.outputs import check_new
 from mtdepth.geometry.camera import same_aspect
 from mtdepth.images import resize_bilinear
-from mtdepth.inference.backends import Arrays
 from mtdepth.inference.model import Model
+from mtdepth.inference.prediction import Arrays
 from mtdepth.io.files import StrPath, atomic
 
 FORMATS = ("saved_model", "onnx", "litert", "weights")

@@ -17,9 +17,10 @@ from mtdepth.core.runtime import quietly
 from mtdepth.core.weights import CARD_NAME, SAVED_MODEL_CARD, read_weights, write_weights_file
 from mtdepth.errors import import_extra
 from mtdepth.exporting.graph import IMAGE, serving_function
-from mtdepth.inference.backends import Arrays, LiteRTBackend, OnnxBackend
+from mtdepth.inference.backends import LiteRTBackend, OnnxBackend
 from mtdepth.inference.keras_backend import KerasBackend
 from mtdepth.inference.model import Model
+from mtdepth.inference.prediction import Arrays
 from mtdepth.io.files import json_text, write_json
 from mtdepth.layers.forms import Form
 from mtdepth.models.weights import named_weights

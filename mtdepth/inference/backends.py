@@ -17,11 +17,10 @@ from mtdepth.core.runtime import import_tensorflow, quietly
 from mtdepth.core.weights import CARD_NAME, is_weights_file, read_weights
 from mtdepth.errors import UserError, import_extra
 from mtdepth.inference.outputs import outputs_of
+from mtdepth.inference.prediction import Arrays
 from mtdepth.io import limits
 from mtdepth.io.files import content_digest, parse_json
 from mtdepth.io.parallel import CORES
-
-Arrays = dict[str, np.ndarray]
 
 
 class Backend(Protocol):

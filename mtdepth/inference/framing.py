@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -13,7 +15,7 @@ from mtdepth.errors import UserError
 from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera, check_focal, same_aspect
 from mtdepth.images import remap, resize_bilinear, resize_nearest, to_8_bits, to_network_size
-from mtdepth.inference import lens
+from mtdepth.inference import lens, pitch
 from mtdepth.inference.job import Job
 from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.limits import check_pixels
@@ -30,6 +32,7 @@ class Framer:
         self.check_kind(unrectified)
 
     def job(self, image: np.ndarray, viewpoint: Viewpoint) -> Job:
+        viewpoint = self.with_pitch(viewpoint, [image])
         image = _as_rgb(to_8_bits(image, self._card.pixel_range, "the image"))
         self.check_mounting(viewpoint)
         height, width = image.shape[:2]
@@ -49,7 +52,20 @@ class Framer:
             camera = dataclasses.replace(camera, cx=cx, cy=cy).check("--principal_point")
         mask = self._mask(image[:rows], own_camera=bool(camera) and viewpoint.focal_px is None)
         pixels = to_network_size(image[:rows], *self._size)
+        note = note or _pitch_note(viewpoint)
         return Job(image, pixels, camera, rows, mask, note, self._lens(camera, rows, viewpoint))
+
+    def with_pitch(self, viewpoint: Viewpoint, images: Iterable[np.ndarray]) -> Viewpoint:
+        """If it states a height and no pitch, the one that the first few `images` show."""
+        own = self._card.mounting
+        if not (own and viewpoint.lacks_pitch):
+            return viewpoint
+        level = dataclasses.replace(viewpoint, pitch_deg=own.pitch_deg)
+        jobs = (self.job(image, level) for image in itertools.islice(images, pitch.VOTERS))
+        found = pitch.estimate(((j.image, j.camera) for j in jobs if j.camera), own.pitch_deg)
+        return dataclasses.replace(
+            viewpoint, pitch_deg=found.pitch_deg, pitch_doubt_deg=found.doubt_deg
+        )
 
     def check_kind(self, unrectified: bool | None) -> None:
         if unrectified and not (self._camera and self._camera.raw):
@@ -119,8 +135,9 @@ class Framer:
         if not (own and viewpoint.states_mounting):
             return lens.Lens(camera, has_axis=viewpoint.principal_point is not None)
         height_ratio = float(viewpoint.camera_height_m or own.height_m) / own.height_m
-        turn_deg = None if viewpoint.pitch_deg is None else viewpoint.pitch_deg - own.pitch_deg
-        return lens.Lens(camera, True, height_ratio, turn_deg)
+        assert viewpoint.pitch_deg is not None
+        turn_deg = viewpoint.pitch_deg - own.pitch_deg
+        return lens.Lens(camera, True, height_ratio, turn_deg, viewpoint.pitch_doubt_deg)
 
     def _mask(self, image: np.ndarray, own_camera: bool) -> np.ndarray | None:
         """Where the scene shows: inside any black border, and the training camera's mask."""
@@ -147,7 +164,7 @@ class Framer:
         pixels = image if self._graph_rectifies else to_network_size(rectified, *self._size)
         camera, rows = self._card.camera_for(*self._camera.size), len(rectified)
         mask, through = self._mask(rectified, True), self._lens(camera, rows, viewpoint)
-        return Job(rectified, pixels, camera, rows, mask, lens=through, was_raw=True)
+        return Job(rectified, pixels, camera, rows, mask, _pitch_note(viewpoint), through, True)
 
     @functools.cached_property
     def _source_pixels(self) -> np.ndarray:
@@ -175,6 +192,14 @@ class Framer:
                 "frames or --rectified (in Python: load(..., unrectified=True or False))."
             )
         return fits[1]
+
+
+def _pitch_note(viewpoint: Viewpoint) -> str:
+    if not viewpoint.pitch_doubt_deg:
+        return ""
+    if viewpoint.pitch_doubt_deg == pitch.UNKNOWN_DOUBT_DEG:
+        return "No lines show the camera's pitch, so the metres are rough. Give --pitch_deg."
+    return f"The camera's pitch is estimated: --pitch_deg={viewpoint.pitch_deg:g}."
 
 
 def _as_rgb(image: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ class Job:
     camera: Camera | None
     rows: int  # how many of the image's rows, from the top, the network sees
     mask: np.ndarray | None  # where those show the scene; None for everywhere
-    note: str = ""  # why there is no camera
+    note: str = ""  # why there is no camera, or else how its pitch was found
     lens: Lens | None = None  # None for the training camera on its own mounting
     was_raw: bool = False
 
@@ -52,10 +52,12 @@ class Job:
                 if below:
                     result = np.pad(result, [(0, below), (0, 0)], constant_values=output.no_value)
                 maps[name] = result
-        if self.note or withheld:
-            notes = [f"No depth in metres: {self.note or UNLIKE}."]
-        elif self.lens and self.lens.turn_deg is None:
-            notes.append("The camera's pitch is estimated. Its --pitch_deg gives steadier metres.")
+        if self.note and not self.camera:
+            notes = [f"No depth in metres: {self.note}."]
+        elif withheld:
+            notes = [f"No depth in metres: {UNLIKE}."]
+        elif self.note:
+            notes.append(self.note)
         if below:
             notes.append("The bottom rows, where the car's bonnet is, have no depth or labels.")
         return Prediction(self.image, maps, self.camera, " ".join(notes), withheld)

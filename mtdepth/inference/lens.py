@@ -13,11 +13,14 @@ import numpy as np
 
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import to_network_size
-from mtdepth.inference.backends import Arrays
+from mtdepth.inference.prediction import Arrays
 
 MIN_COVERAGE = 0.2  # of the training camera's view, along each axis
 ROW_MARGIN = 0.03  # of its height: rows this far outside its view take the nearest row's depth
 FINE = 2  # the image is turned at this many times the network's size, which keeps it sharp
+# How much depth changes, as a share, for part of the view and for a degree of pitch: measured on
+# KITTI frames that were cropped and turned.
+VIEW_ERROR, ERROR_A_DEGREE = 0.05, 0.09
 
 Run = Callable[[np.ndarray], Arrays]
 
@@ -29,7 +32,13 @@ class Lens:
     camera: Camera
     has_axis: bool  # whether its principal point is known. If not, the image is a central crop
     height_ratio: float = 1.0  # its height over the ground, over the training camera's
-    turn_deg: float | None = 0.0  # how much further it looks down. None if that is not known
+    turn_deg: float = 0.0  # how much further it looks down
+    turn_doubt_deg: float = 0.0
+
+    @property
+    def added_error(self) -> float:
+        """Beside the network's own. Things are seen at a wrong size by the ratio of the heights."""
+        return math.hypot(VIEW_ERROR, ERROR_A_DEGREE * self.turn_doubt_deg, self.height_ratio - 1)
 
 
 class Seen(NamedTuple):
@@ -38,6 +47,7 @@ class Seen(NamedTuple):
     outputs: Arrays
     disparity_factor: np.ndarray  # from the network's disparity to that of the image's camera
     inside: np.ndarray  # where the training camera's view reaches
+    added_error: float
 
 
 def covers_enough(camera: Camera, trained: Camera) -> bool:
@@ -63,7 +73,7 @@ def as_trained(
     left = max(0, trained.width - width) // 2
     cy = trained.cy if lens.has_axis else own.cy + (trained.height - height) // 2
     wide = dataclasses.replace(trained, width=max(width, trained.width), cx=own.cx + left, cy=cy)
-    turn = cv2.Rodrigues(np.radians([-(lens.turn_deg or 0.0), 0, 0]))[0]
+    turn = cv2.Rodrigues(np.radians([-lens.turn_deg, 0, 0]))[0]
     outputs = _by_tiles(_canvas(image, own, wide, turn), trained.width, run, smooth)
 
     columns, rows, forward = _places(own, wide, turn)
@@ -72,7 +82,7 @@ def as_trained(
         outputs[name] = cv2.remap(values, columns, rows, method, borderMode=cv2.BORDER_REPLICATE)
     factor = own.depth_m(1.0) / trained.depth_m(1.0) / lens.height_ratio * forward
     inside = abs(rows - rows.clip(0, trained.height - 1)) <= ROW_MARGIN * trained.height
-    return Seen(outputs, factor, inside & (forward > 0))
+    return Seen(outputs, factor, inside & (forward > 0), lens.added_error)
 
 
 def _places(camera: Camera, other: Camera, turn: np.ndarray) -> list[np.ndarray]:

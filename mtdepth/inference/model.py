@@ -13,14 +13,16 @@ from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import resize_nearest
-from mtdepth.inference.backends import Arrays, Backend, open_backend
+from mtdepth.inference.backends import Backend, open_backend
 from mtdepth.inference.framing import Framer
 from mtdepth.inference.job import Job
 from mtdepth.inference.lens import as_trained
 from mtdepth.inference.outputs import outputs_of
-from mtdepth.inference.prediction import Prediction
+from mtdepth.inference.pitch import VOTERS
+from mtdepth.inference.prediction import Arrays, Prediction
 from mtdepth.inference.viewpoint import TRAINING_CAMERA, Pair, Viewpoint
 from mtdepth.io.files import StrPath
+from mtdepth.io.parallel import evenly
 from mtdepth.io.pixel_range import PixelRange
 
 BATCH_PIXELS = 4 * 192 * 640  # of network input, in one call
@@ -109,6 +111,7 @@ class Model:
         viewpoint = Viewpoint(
             focal_px, principal_point, camera_height_m, pitch_deg, same_camera, unrectified
         )
+        viewpoint = self.framer.with_pitch(viewpoint, evenly(list(batch), VOTERS))
         jobs = [self.job(one, viewpoint) for one in batch]
         if not jobs:
             raise UserError("The batch is empty. Give at least one image.")
@@ -142,10 +145,11 @@ class Model:
         image, lens = job.image[: job.rows], job.lens
         trained = self.camera.resized(*self.size[::-1])
         smooth = {output.name for output in self.outputs if output.is_smooth}
-        maps, factor, inside = as_trained(image, lens, trained, self.run, smooth)
+        seen = as_trained(image, lens, trained, self.run, smooth)
+        maps, inside = seen.outputs, seen.inside
         squashed = functools.cache(lambda: self.run(job.pixels[None]))
         for output in self.outputs:
-            values = maps[output.name] = output.through_lens(maps[output.name], factor)
+            values = maps[output.name] = output.through_lens(maps[output.name], seen)
             if not output.needs_scene and not inside.all():
                 values[~inside] = resize_nearest(squashed()[output.name][0], *values.shape)[~inside]
         return functools.partial(job.finish, self.outputs, maps, inside)

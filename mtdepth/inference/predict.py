@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from tqdm import tqdm
 from mtdepth.data.levels import settle_range
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import read_image, write_image
+from mtdepth.inference import pitch
 from mtdepth.inference.inputs import CAMERA_RAW, is_video, output_stems
 from mtdepth.inference.job import Job
 from mtdepth.inference.model import Model
@@ -22,13 +24,14 @@ from mtdepth.inference.preview import preview
 from mtdepth.inference.results import CAMERA_ENDING, Results, preview_ending
 from mtdepth.inference.viewpoint import TRAINING_CAMERA, Viewpoint
 from mtdepth.io.files import StrPath
-from mtdepth.io.parallel import batched, thread_map
+from mtdepth.io.parallel import batched, evenly, thread_map
 from mtdepth.io.pixel_range import PixelRange
 from mtdepth.io.video import Video, video_writer
 
 log = logging.getLogger(__name__)
 
 PREVIEW = "preview"  # the one choice of --outputs that draws several
+FRAMES_BETWEEN_VOTERS = 15
 
 _Item = tuple[Path, int | None, Job]  # an input, the frame's number if it is a video, and its job
 
@@ -50,6 +53,7 @@ def predict_files(
     model.framer.check_mounting(viewpoint)
     images = [path for path in stems if not is_video(path)]
     pixel_range = model.pixel_range or settle_range(images)
+    viewpoint = model.framer.with_pitch(viewpoint, _voters(list(stems), pixel_range))
     results = Results(out, model, stems, wanted, (viewpoint, pixel_range))
     writer = _Writer(model, results, wanted, outputs is not None, viewpoint)
     count = writer.images(images, pixel_range)
@@ -64,6 +68,16 @@ def predict_files(
             message = f"{len(writer.failures):,} of {len(stems):,} inputs failed{rest}. {message}"
         raise UserError(message)
     return count
+
+
+def _voters(paths: Sequence[Path], pixel_range: PixelRange | None) -> Iterator[np.ndarray]:
+    """Images from all over the inputs, to estimate the pitch from. Faults are reported later."""
+    for path in evenly(paths, pitch.VOTERS):
+        with contextlib.suppress(UserError):
+            if is_video(path):
+                yield from itertools.islice(Video(path), 0, None, FRAMES_BETWEEN_VOTERS)
+            else:
+                yield read_image(path, pixel_range)
 
 
 def _checked(outputs: Collection[str] | None, model: Model) -> set[str]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from mtdepth.geometry.camera import Camera
 
+Arrays = dict[str, np.ndarray]
+
 
 class Prediction:
     """Maps are `[H, W]` at the size of `image`, or `[N, H, W]` for a batch.

@@ -10,39 +10,37 @@ import tensorflow as tf
 
 from mtdepth.core.uncertainty import CANNOT_TELL, LARGEST, NO_DEPTH
 
-DOUBTFUL = 0.7  # the novelty from which a frame may or may not be like the training data
+# Between these novelties, a frame goes from usual to one that may be unlike the training data.
+USUAL, DOUBTFUL = 0.5, 0.9
 
 
 class Trust(keras.layers.Layer):
     """From the head's expected error [B, h, w, 1] and some feature maps, to the uncertainty.
 
-    A frame's novelty is a linear function of the mean of each row of the maps. It is 0 for a usual
-    frame, and over 1 for one that gets no depth. No gradient sets the weights: `training.trust`
-    fits them. In training, the layer passes the head's error on as it is.
+    Two linear functions of the mean of each row of the maps describe the whole frame. Its novelty
+    is 0 for a usual frame, and over 1 for one that gets no depth. Its drift is the error that its
+    light adds, over the usual error. No gradient sets the weights: `training.trust` fits them.
+    In training, the layer passes the head's error on as it is.
     """
 
     def __init__(self, name: str) -> None:
         super().__init__(trainable=False, dtype="float32", autocast=False, name=name)
 
     def build(self, shapes: Sequence[tuple[int, ...]]) -> None:
+        inputs = sum(height * channels for _, height, _, channels in shapes[1:])
         self.factor = self.add_weight((), "ones", name="factor")
-        self.offset = self.add_weight((), "zeros", name="offset")
-        self.directions = [
-            self.add_weight((height, channels), "zeros", name=f"direction{number}")
-            for number, (_, height, _, channels) in enumerate(shapes[1:])
-        ]
+        self.slopes = self.add_weight((inputs, 2), "zeros", name="slopes")
+        self.offsets = self.add_weight((2,), "zeros", name="offsets")
 
     def call(self, inputs: Sequence[tf.Tensor], training: bool = False) -> tf.Tensor:
         error, *maps = inputs
         if training:
             return error
-        novelty = self.offset.value
-        for features, direction in zip(maps, self.directions, strict=True):
-            weighted = row_means(features) * direction.value[:, None]
-            novelty = novelty + tf.reduce_sum(weighted, [1, 2, 3], keepdims=True)
-        # The cube leaves usual frames almost as they are.
-        doubt = tf.nn.relu(novelty) / DOUBTFUL
-        calibrated = self.factor * error + CANNOT_TELL * doubt * doubt * doubt
+        scores = row_means(maps) @ self.slopes.value + self.offsets.value
+        novelty, drift = tf.split(tf.reshape(scores, [-1, 1, 1, 2]), 2, axis=3)
+        doubt = tf.nn.relu(novelty - USUAL) / (DOUBTFUL - USUAL)
+        growth = self.factor.value * tf.sqrt(1 + tf.square(tf.nn.relu(drift)))
+        calibrated = error * growth + CANNOT_TELL * tf.square(doubt)
         is_unlike = tf.cast(novelty > 1, tf.float32)
         return tf.maximum(tf.minimum(calibrated, LARGEST), NO_DEPTH * is_unlike)
 
@@ -50,6 +48,7 @@ class Trust(keras.layers.Layer):
         return shapes[0]
 
 
-def row_means(features: tf.Tensor) -> tf.Tensor:
-    """[B, H, W, C] to float32 [B, H, 1, C]."""
-    return tf.reduce_mean(tf.cast(features, tf.float32), 2, keepdims=True)
+def row_means(maps: Sequence[tf.Tensor]) -> tf.Tensor:
+    """float32 [B, inputs]: of each map [B, H, W, C] in turn, each row's mean of each channel."""
+    means = [tf.reduce_mean(tf.cast(features, tf.float32), 2) for features in maps]
+    return tf.concat([tf.reshape(x, [-1, x.shape[1] * x.shape[2]]) for x in means], 1)

@@ -21,7 +21,7 @@ class Shipped:
         outputs = {name: x for name, x in network.output.items() if name not in TRAINING_ONLY}
         if self.trust:
             outputs["error"], *maps = self.trust.input
-            outputs |= {f"rows{number}": features for number, features in enumerate(maps)}
+            outputs["rows"] = keras.layers.Lambda(row_means, autocast=False)(maps)
         tapped = keras.Model(network.input, outputs)
 
         def predict(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -29,7 +29,7 @@ class Shipped:
                 results = tapped(tf.cast(images, tf.float32) / 255)
             if "logits" in results:
                 results["labels"] = tf.argmax(results.pop("logits"), -1)
-            return {n: row_means(x) if n.startswith("rows") else x for n, x in results.items()}
+            return results
 
         signature = [tf.TensorSpec(network.input_shape, tf.uint8)]
         self._predict = tf.function(predict, input_signature=signature, autograph=False)
@@ -37,6 +37,6 @@ class Shipped:
     def __call__(self, images: np.ndarray) -> dict[str, np.ndarray]:
         """For uint8 [N, h, w, 3]: the network's outputs, with "labels" in place of the logits.
 
-        With uncertainty, also what its last layer reads: "error", and "rows0" and "rows1".
+        With uncertainty, also what its last layer reads: the head's "error", and "rows".
         """
         return {name: values.numpy() for name, values in self._predict(images).items()}

@@ -14,9 +14,9 @@ from mtdepth.data.targets.teacher import Teacher
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import image_size, to_network_size
-from mtdepth.inference.backends import Arrays
 from mtdepth.inference.foreign import ForeignModel, find_teacher
 from mtdepth.inference.model import load
+from mtdepth.inference.prediction import Arrays
 from mtdepth.io.parallel import thread_map
 from mtdepth.training import cluster
 

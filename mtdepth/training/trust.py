@@ -1,18 +1,18 @@
 """Fitting the uncertainty's last layer to the weights that are about to be saved.
 
-Its factor comes from held-out frames. Its novelty is a ridge regression on the encoder's
-features, which tells the training frames, in any light, from `variations.strange` ones.
+Its factor comes from held-out frames. Its novelty and drift are ridge regressions on the encoder's
+features, from three examples of each of some training frames: as it is, in another light, and
+made strange.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from mtdepth.data.store import Record
 from mtdepth.io.parallel import batched, evenly, thread_map
 from mtdepth.training import variations
 from mtdepth.training.preparation import TrainingData
@@ -20,7 +20,9 @@ from mtdepth.training.shipped import Shipped
 from mtdepth.training.validation import Validator
 
 FEWEST_FRAMES, MOST_FRAMES = 24, 128  # each gives three examples
-BATCH_SIZE = 12
+FRAMES_A_BATCH = 4
+MOVED_EVERY = 3  # frames, one is seen from a slightly different camera
+MAX_DRIFT = 3.0
 BANDS = 3  # the rows of a feature map are averaged in this many
 RIDGE = 0.1
 FOLDS = 4
@@ -29,60 +31,80 @@ FOLDS = 4
 WITHHELD_SCORE = 0.45
 FAMILIAR_DEVIATIONS = 3.0
 
+Shapes = Sequence[tuple[int, int]]  # the height and channels of each feature map
+
 
 class _Line(NamedTuple):
-    direction: np.ndarray
+    slopes: np.ndarray
     offset: float
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
-        return features @ self.direction + self.offset
+        return features @ self.slopes + self.offset
 
 
 def fit_trust(shipped: Shipped, validator: Validator, data: TrainingData) -> None:
     trust = shipped.trust
     if trust is None:
         return
+    rows, drifts = _measured(shipped, _examples(data))
+    shapes = [(features.shape[1], features.shape[3]) for features in trust.input[1:]]
+    bands = _in_bands(rows, shapes)
+    lines = _novelty(bands), _regression(bands[:, :2], drifts)
+    trust.slopes.assign(np.stack([_in_rows(line.slopes, shapes) for line in lines], axis=1))
+    trust.offsets.assign([line.offset for line in lines])
     trust.factor.assign(validator.error_factor())
-    heights = [direction.shape[0] for direction in trust.directions]
-    novelty = _novelty(_features(shipped, _examples(data), heights))
-    trust.offset.assign(novelty.offset)
-    start = 0
-    for direction in trust.directions:
-        height, channels = direction.shape
-        by_band = novelty.direction[start : start + BANDS * channels].reshape(BANDS, channels)
-        direction.assign(_bands(height).T @ by_band)
-        start += by_band.size
 
 
 def _examples(data: TrainingData) -> Iterator[np.ndarray]:
-    """For each of some training frames: itself, a familiar variation and a strange one."""
-    records: Sequence[Record] = [record for record in data.records if record.camera] or data.records
-    records = evenly(records, MOST_FRAMES)
+    """[3, H, W, 3] for each frame."""
+    records = evenly([record for record in data.records if record.camera], MOST_FRAMES)
     count = max(len(records), FEWEST_FRAMES)
 
-    def three(number: int) -> list[np.ndarray]:
+    def three(number: int) -> np.ndarray:
         record = records[number * len(records) // count]
         image = record.store.arrays(record)["left"]
         random = np.random.default_rng([data.recipe.seed, 2, number])
-        familiar = variations.familiar(image, random)
-        return [image, familiar, variations.strange(image, number, random)]
+        strange = variations.strange(image, number, random)
+        if number % MOVED_EVERY == 0:
+            image = variations.moved(image, random)
+        return np.stack([image, variations.in_other_light(image, random), strange])
 
-    for images in thread_map(three, range(count)):
-        yield from images
-
-
-def _features(shipped: Shipped, examples: Iterator[np.ndarray], heights: list[int]) -> np.ndarray:
-    """[frames, 3, features]"""
-    parts = []
-    for images in batched(examples, BATCH_SIZE):
-        outputs = shipped(np.stack(images))
-        banded = [_bands(height) @ outputs[f"rows{i}"][:, :, 0] for i, height in enumerate(heights)]
-        parts.append(np.hstack([values.reshape(len(images), -1) for values in banded]))
-    features = np.nan_to_num(np.vstack(parts), posinf=0, neginf=0)  # the checkpoint reports those
-    return features.reshape(-1, 3, features.shape[1])
+    return thread_map(three, range(count))
 
 
-def _bands(height: int) -> np.ndarray:
+def _measured(shipped: Shipped, examples: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The examples' features, [frames, 3, inputs], and the drift of the first two of each."""
+    rows, drifts = [], []
+    for some in batched(examples, FRAMES_A_BATCH):
+        outputs = shipped(np.concatenate(some))
+        rows.append(outputs["rows"].reshape(len(some), 3, -1))
+        disparity, error = outputs["disparity_0"] + 1e-6, outputs["error"] + 1e-6
+        for first in range(0, len(disparity), 3):
+            change = abs(disparity[first] / disparity[first + 1] - 1)
+            drifts.append([0, min(np.median(change) / np.median(error[first]), MAX_DRIFT)])
+    # Weights that have overflowed are reported by the checkpoint.
+    return np.nan_to_num(np.vstack(rows), posinf=0, neginf=0), np.nan_to_num(drifts)
+
+
+def _in_bands(rows: np.ndarray, shapes: Shapes) -> np.ndarray:
+    """A whole row would tell the few frames apart by chance, so rows are averaged in bands."""
+    ends = np.cumsum([height * channels for height, channels in shapes])
+    bands = []
+    for part, (height, channels) in zip(np.split(rows, ends[:-1], axis=2), shapes, strict=True):
+        means = _band_weights(height) @ part.reshape(-1, height, channels)
+        bands.append(means.reshape(*rows.shape[:2], -1))
+    return np.concatenate(bands, axis=2)
+
+
+def _in_rows(slopes: np.ndarray, shapes: Shapes) -> np.ndarray:
+    """The slopes on rows that give what `slopes` give on `_in_bands` of them."""
+    ends = np.cumsum([BANDS * channels for _, channels in shapes])
+    parts = zip(np.split(slopes, ends[:-1]), shapes, strict=True)
+    by_map = [_band_weights(height).T @ part.reshape(BANDS, -1) for part, (height, _) in parts]
+    return np.concatenate([values.ravel() for values in by_map])
+
+
+def _band_weights(height: int) -> np.ndarray:
     """[BANDS, height]: each row's weight in the mean of each band."""
     return cv2.resize(np.eye(height), (height, BANDS), interpolation=cv2.INTER_AREA)
 
@@ -92,20 +114,22 @@ def _novelty(features: np.ndarray) -> _Line:
 
     Both come from frames that the regression has not seen: each run of frames is left out in turn.
     """
-    folds = np.array_split(np.arange(len(features)), FOLDS)
-    unseen = np.vstack([_regression(np.delete(features, own, 0))(features[own]) for own in folds])
-    usual, familiar = np.median(unseen[:, 0]), unseen[:, :2]
+    is_strange = np.tile([0.0, 0.0, 1.0], (len(features), 1))
+    unseen = np.zeros_like(is_strange)
+    for fold in np.array_split(np.arange(len(features)), FOLDS):
+        line = _regression(np.delete(features, fold, 0), np.delete(is_strange, fold, 0))
+        unseen[fold] = line(features[fold])
+    usual, familiar = float(np.median(unseen[:, 0])), unseen[:, :2]
     limit = max(WITHHELD_SCORE, familiar.mean() + FAMILIAR_DEVIATIONS * familiar.std())
-    line, span = _regression(features), max(limit - usual, 0.1)
-    return _Line(line.direction / span, float((line.offset - usual) / span))
+    line, span = _regression(features, is_strange), max(limit - usual, 0.1)
+    return _Line(line.slopes / span, (line.offset - usual) / span)
 
 
-def _regression(features: np.ndarray) -> _Line:
-    wanted = np.tile([0.0, 0.0, 1.0], len(features))
-    examples = features.reshape(len(wanted), -1)
+def _regression(features: np.ndarray, wanted: np.ndarray) -> _Line:
+    examples, wanted = features.reshape(wanted.size, -1), wanted.ravel()
     mean, variance = examples.mean(axis=0), examples.var(axis=0)
     scale = np.sqrt(variance + 0.1 * variance.mean() + 1e-12)  # a dead channel stays small
     standard = (examples - mean) / scale
     products = standard @ standard.T + RIDGE * len(mean) * np.eye(len(wanted))
-    direction = standard.T @ np.linalg.solve(products, wanted - wanted.mean()) / scale
-    return _Line(direction, wanted.mean() - mean @ direction)
+    slopes = standard.T @ np.linalg.solve(products, wanted - wanted.mean()) / scale
+    return _Line(slopes, float(wanted.mean() - mean @ slopes))

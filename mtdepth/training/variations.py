@@ -10,25 +10,23 @@ import numpy as np
 from numpy.random import Generator
 
 
-def familiar(image: np.ndarray, random: Generator) -> np.ndarray:
-    """The same scene on another day, and half the time from a slightly different camera."""
+def moved(image: np.ndarray, random: Generator) -> np.ndarray:
+    """The same scene from a slightly different camera."""
     height, width = image.shape[:2]
-    if random.random() < 0.5:
-        matrix = cv2.getRotationMatrix2D((width / 2, height / 2), 0, random.uniform(0.8, 1.3))
-        matrix[:, 2] += random.uniform(-1, 1, 2) * [0.2 * width, 0.08 * height]
-        image = cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
-    if random.random() < 0.5:
-        image = cv2.flip(image, 1)
-    return _in_other_light(image, random)
+    matrix = cv2.getRotationMatrix2D((width / 2, height / 2), 0, random.uniform(0.8, 1.3))
+    matrix[:, 2] += random.uniform(-1, 1, 2) * [0.2 * width, 0.08 * height]
+    image = cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    return cv2.flip(image, 1) if random.random() < 0.5 else image
 
 
 def strange(image: np.ndarray, number: int, random: Generator) -> np.ndarray:
     """A frame without the scene's layout. Consecutive numbers give each kind in turn."""
     image = _STRANGE[number % len(_STRANGE)](image, random)
-    return _in_other_light(image, random) if random.random() < 0.5 else image
+    return in_other_light(image, random) if random.random() < 0.5 else image
 
 
-def _in_other_light(image: np.ndarray, random: Generator) -> np.ndarray:
+def in_other_light(image: np.ndarray, random: Generator) -> np.ndarray:
+    """The same scene on another day."""
     colors = image.astype(np.float32) / 255
     grey = colors.mean(axis=2, keepdims=True)
     colors = (grey + (colors - grey) * random.uniform(0, 1.6)).clip(0, 1)

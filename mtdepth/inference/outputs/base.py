@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mtdepth.core.card import ModelCard
+from mtdepth.inference.lens import Seen
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
 
@@ -62,8 +63,8 @@ class Output(abc.ABC):
         """The inverse of `results`, for what an export gave."""
         return results[self.name]
 
-    def through_lens(self, values: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        """`values` for another camera, whose disparity is `factor` times the network's."""
+    def through_lens(self, values: np.ndarray, seen: Seen) -> np.ndarray:
+        """The network's `values` for another camera."""
         return values
 
     def difference(

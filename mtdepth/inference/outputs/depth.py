@@ -10,6 +10,7 @@ import numpy as np
 from mtdepth.core.card import ModelCard
 from mtdepth.images import encode_depth, write_image
 from mtdepth.inference.cloud import write_cloud
+from mtdepth.inference.lens import Seen
 from mtdepth.inference.outputs.base import Array, File, Output, median_relative_difference
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
@@ -48,8 +49,8 @@ class Depth(Output):
         disparity_px = results["disparity_px"]
         return disparity_px / disparity_px.shape[2]
 
-    def through_lens(self, values: np.ndarray, factor: np.ndarray) -> np.ndarray:
-        return values * factor
+    def through_lens(self, values: np.ndarray, seen: Seen) -> np.ndarray:
+        return values * seen.disparity_factor
 
     def difference(
         self, got: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]

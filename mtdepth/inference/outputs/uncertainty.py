@@ -10,6 +10,7 @@ import numpy as np
 from mtdepth.core.card import ModelCard
 from mtdepth.core.uncertainty import LARGEST, NO_DEPTH
 from mtdepth.images import write_image
+from mtdepth.inference.lens import Seen
 from mtdepth.inference.outputs.base import File, Output
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
@@ -35,3 +36,8 @@ class Uncertainty(Output):
 
     def is_in(self, recipe: Recipe) -> bool:
         return recipe.has_uncertainty
+
+    def through_lens(self, values: np.ndarray, seen: Seen) -> np.ndarray:
+        if is_withheld(values):
+            return np.full_like(values, NO_DEPTH)
+        return np.minimum(np.hypot(values, seen.added_error), LARGEST)

@@ -33,6 +33,7 @@ def decode(
     at half size, or `slim` at a quarter."""
     channels = [max(8, recipe.scaled(count)) for count in (SLIM_CHANNELS if slim else CHANNELS)]
     finest, x = 1 if slim else 0, None
+    merged = {}
     for level in reversed(range(finest, len(channels))):
         lateral = Conv(channels[level], 1, name=f"lateral{level}")(pyramid[level])
         if slim:  # a MobileNet's deep maps are ten times as large as its first ones
@@ -41,7 +42,7 @@ def decode(
         if level > 1:
             x = RowEmbedding(name=f"rows{level}")(x)
         # Each level narrows to the next one's channels before it is upsampled.
-        x = conv_norm(x, channels[max(0, level - 1)], f"merge{level}")
+        x = merged[level] = conv_norm(x, channels[max(0, level - 1)], f"merge{level}")
     outputs = {}
     if recipe.depth:
         disparity = disparity_head(x, recipe, 1, "disparity")
@@ -51,15 +52,14 @@ def decode(
     if recipe.semantic:
         outputs["logits"] = Classifier(classes, 1, name="classifier")(x)
     if recipe.has_uncertainty:
-        outputs["uncertainty"] = _uncertainty(x, 1 if slim else 2, pyramid, recipe)
+        outputs["uncertainty"] = _uncertainty(merged[1], pyramid, recipe)
     return outputs
 
 
-def _uncertainty(
-    x: KerasTensor, stride: int, pyramid: Sequence[KerasTensor], recipe: Recipe
-) -> KerasTensor:
+def _uncertainty(x: KerasTensor, pyramid: Sequence[KerasTensor], recipe: Recipe) -> KerasTensor:
     """It only reads the features, so that learning it changes neither depth nor labels."""
     channels = max(8, recipe.scaled(UNCERTAINTY_CHANNELS))
-    x = conv_norm(keras.ops.stop_gradient(x), channels, "doubt", stride)
+    x = conv_norm(keras.ops.stop_gradient(x), channels, "doubt0")
+    x = conv_norm(RowEmbedding(name="doubt_rows")(x), channels, "doubt1")
     logits = Head(1, bias=FIRST_ERROR_LOGIT, dtype="float32", name="doubt_head")(x)
     return Trust("uncertainty")([keras.ops.sigmoid(logits), pyramid[2], pyramid[3]])
