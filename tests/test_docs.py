@@ -232,9 +232,24 @@ def test_the_evaluation_and_inference_pages(reader, run, kitti, unseen):
     for name in "eigen", "rig":
         shutil.copytree(run, f"runs/{name}")
     write_image(Path("frames/street.png"), read_image(unseen / "left/000100.png"))
+    for name in "held_out", "other_car":
+        Path(name).symlink_to(unseen)
+    anonymous = Path("test_depth_prediction_anonymous")
+    write_image(anonymous / "image/0000000000.png", read_image(unseen / "left/000100.png"))
+    layouts.write_text(anonymous / "intrinsics/0000000000.txt", "168 0 143.5 0 168 43 0 0 1")
     reader.follow("evaluation")
+    assert zipfile.ZipFile("submission.zip").namelist() == ["0000000000.png"]
     reader.follow("inference")
     assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").glob("[!.]*"))) == 6
+
+
+def test_the_report_page(reader, run, unseen):
+    shutil.copytree(unseen, "held_out", ignore=shutil.ignore_patterns("depth"))
+    shutil.copytree(run, "runs/rig")
+    Path("runs/other").symlink_to(ROOT / "tests/fixtures/format1/model.onnx")
+    reader.follow("report")
+    assert [row["truth"] for row in read("report.json")] == ["hints", "hints"]
+    assert "Error by distance" in reader.names["by_distance"]
 
 
 @pytest.mark.slow

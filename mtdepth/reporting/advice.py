@@ -36,7 +36,7 @@ def overview(model: Measured) -> list[Finding]:
     if scores["abs_rel"] is None:
         return [*found, NO_DEPTH]
     error = scores["abs_rel"]
-    found.append(Finding(f"Its depth is {error:.1%} off on average: {10 * error:.1f} m at 10 m."))
+    found.append(Finding(f"Its depth is {error:.1%} off on average: {10 * error:.1f} m in 10 m."))
     found += [finding for finding in distance(model) if finding.is_warning]
     if abs(off := scores["median_ratio"] - 1) > WRONG_SCALE:
         text = (

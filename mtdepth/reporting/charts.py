@@ -64,11 +64,10 @@ def errors(models: Sequence[Measured], groups: Sequence[list[Group]], names: lis
     error, bias = figure.subplots(1, 2, sharey=True)
     height = 0.8 / len(models)
     for number, (model, own) in enumerate(zip(models, groups, strict=True)):
-        if not own:
-            continue
-        rows = [names.index(group.name) - 0.4 + (number + 0.5) * height for group in own]
-        error.barh(rows, [group.abs_rel for group in own], height, **_look(number, model))
-        bias.barh(rows, [group.bias for group in own], height, color=f"C{number}")
+        if shown := [group for group in own if group.name in names]:
+            rows = [names.index(group.name) - 0.4 + (number + 0.5) * height for group in shown]
+            error.barh(rows, [group.abs_rel for group in shown], height, **_look(number, model))
+            bias.barh(rows, [group.bias for group in shown], height, color=f"C{number}")
     error.set_yticks(range(len(names)), [_fitted(name) for name in names])
     error.set(title="Error (abs_rel)", ylim=(len(names) - 0.5, -0.5))
     bias.set(title="Bias: too near to the left of 0, too far to the right")
@@ -89,7 +88,8 @@ def calibration(models: Sequence[Measured]) -> Figure:
     axes.axline((0, 0), slope=1, color="0.4", linestyle="--", label="as expected")
     axes.set(xlabel="Error that the model expects (uncertainty)", ylabel="Error that it makes")
     for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axis.set_major_locator(MaxNLocator(steps=[1, 2, 5, 10]))
     return _with_legend(figure, [axes])
 
 
@@ -142,7 +142,7 @@ def _with_legend(figure: Figure, panels: Sequence[Axes]) -> Figure:
         handles, labels = axes.get_legend_handles_labels()
         lines |= dict(zip(labels, handles, strict=True))
     columns = max(1, int(figure.get_figwidth() * 12) // (max(map(len, lines)) + 8))
-    figure.legend(lines.values(), lines.keys(), loc="outside lower center", ncols=columns)
+    figure.legend(lines.values(), lines.keys(), loc="outside upper center", ncols=columns)
     return figure
 
 

@@ -12,6 +12,7 @@ from mtdepth.data.benchmark import Benchmark, Truth, TruthReader
 from mtdepth.data.datasets import open_dataset
 from mtdepth.data.decoding import camera_of, decode
 from mtdepth.data.labels import read_labels
+from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.motion import has_enough_hints, motion_hints
 from mtdepth.data.tracing import trace
@@ -39,6 +40,11 @@ def hinted_bench(bench: Bench, list_name: StrPath | None) -> Bench:
         )
     if bench.depth_unit:
         raise UserError(f"--depth_unit is for depth/, which {root} has not. Drop the flag.")
+    if bench.camera_height_m and layout.has_one_camera and layout.camera_height_m(root):
+        raise UserError(
+            f"The hints take their metres from the height in {root / CALIBRATION}. Correct it "
+            "there, and drop --camera_height_m."
+        )
     dataset = open_dataset(root, list_name, for_testing=True)
     dataset.refuse_faults()
     if dataset.views == 1:

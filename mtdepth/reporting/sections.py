@@ -14,6 +14,8 @@ from mtdepth.reporting.advice import Finding
 from mtdepth.reporting.measure import Measured
 from mtdepth.reporting.worst import Shown
 
+CHARTED_GROUPS = 12
+
 Models = Sequence[Measured]
 Column = tuple[str, str]  # a title, and the format of its figures
 
@@ -57,7 +59,7 @@ def overview(models: Models) -> Section:
     if len(scored) > 1:
         ranking = sorted(scored, key=lambda pair: pair[1].scores["abs_rel"])
         text += (
-            f" The lowest error is that of {ranking[0][0]}. Two seeds of one recipe can differ by "
+            f" Model {ranking[0][0]} has the lowest error. Two seeds of one recipe can differ by "
             "several percent, so do not choose by a small gap."
         )
     return Section("Overview", text, _each(models, advice.overview), table=_table(models, columns))
@@ -78,7 +80,7 @@ def classes(models: Models) -> Section:
     for own in groups:
         shares.update({group.name: group.share for group in own})
     sources = {model.scores["classes_from"] for model in models if model.by_class}
-    text = "The commonest classes come first."
+    text = "The chart has the commonest classes, and the figures under it have all."
     for source in sources:  # one at most, as the folder's labels serve every model
         text += f" Pixels are sorted into them by {CLASS_SOURCES[source]}"
         text += "." if source == "truth" else ", which may be wrong."
@@ -169,8 +171,9 @@ def _breakdown(
         share = max(group.share for group in found if group)
         cells = [f"{group.abs_rel:.1%} ({group.bias:+.0%})" if group else "" for group in found]
         rows.append([name, f"{share:.1%}", *cells])
+    chart = charts.errors(models, groups, names[:CHARTED_GROUPS])
     table = Table(["Error (bias)", "Pixels", *_numbered(models)], rows)
-    return Section(title, text, _each(models, advise), charts.errors(models, groups, names), table)
+    return Section(title, text, _each(models, advise), chart, table)
 
 
 def _numbered(models: Models) -> dict[str, Measured]:
@@ -178,7 +181,11 @@ def _numbered(models: Models) -> dict[str, Measured]:
 
 
 def _each(models: Models, advise: Callable[[Measured], list[Finding]]) -> dict[str, list[Finding]]:
-    return {name: advise(model) for name, model in _numbered(models).items()}
+    """Models of which the same is said share an entry."""
+    names = collections.defaultdict(list)
+    for name, model in _numbered(models).items():
+        names[tuple(advise(model))].append(name)
+    return {"\n".join(alike): list(findings) for findings, alike in names.items()}
 
 
 def _table(models: Models, columns: Mapping[str, Column]) -> Table:

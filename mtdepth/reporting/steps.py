@@ -15,13 +15,14 @@ from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.views import matching_view
 from mtdepth.geometry.camera import Camera
 from mtdepth.io.parallel import evenly, thread_map
-from mtdepth.motion.flow import View, match_pixels, matching_camera
+from mtdepth.motion.flow import View, match_pixels, matching_camera, pixel_grid
 
 MAX_STEPS = 40
 MAX_GAP = 1.5  # between two frames' numbers, over their recording's usual gap
 MAX_DOUBT_PX = 1.0
-MIN_FOLLOWED = 0.5  # of the pixels
-MIN_LIKENESS = 0.6  # the correlation of their fine detail
+STILL_PX = 0.5
+MIN_MOVED, MIN_FOLLOWED = 1 / 3, 0.55  # of the pixels. Either makes two frames one scene
+MIN_LIKENESS, WINDOW_PX = 0.7, 9
 
 
 class Step(NamedTuple):
@@ -51,22 +52,27 @@ def follow(before: View, after: View, camera: Camera) -> np.ndarray | None:
     far_away = np.zeros(before.grey.shape, np.float32)
     matches = match_pixels(before.grey, after, camera, np.eye(4), far_away)
     places = (matches.rays @ camera.matrix[:2].T).astype(np.float32)
-    followed = (matches.doubt_px < MAX_DOUBT_PX) & before.shown
-    if followed.sum() <= MIN_FOLLOWED * before.shown.sum():
-        return None
-    # Two streets have a road and a sky in the same places, so flow alone may be content.
-    warped = cv2.remap(after.grey, places, None, cv2.INTER_LINEAR)
-    own, other = (_fine_detail(grey)[followed] for grey in (before.grey, warped))
-    if own @ other <= MIN_LIKENESS * np.linalg.norm(own) * np.linalg.norm(other):
+    # Flow is content with any match along a rail or on a plain road, so the texture must agree too.
+    likeness = _likeness(before.grey, cv2.remap(after.grey, places, None, cv2.INTER_LINEAR))
+    followed = (matches.doubt_px < MAX_DOUBT_PX) & (likeness > MIN_LIKENESS) & before.shown
+    # Two scenes from one mounting may share a sky and a road, so what stays put proves less.
+    moved = followed & (np.linalg.norm(places - pixel_grid(*camera.size), axis=-1) > STILL_PX)
+    shown = before.shown.sum()
+    if moved.sum() <= MIN_MOVED * shown and followed.sum() <= MIN_FOLLOWED * shown:
         return None
     places[~followed] = np.nan
     return places
 
 
-def _fine_detail(grey: np.ndarray) -> np.ndarray:
-    """How far each pixel is from the grey around it, cut off so that no edge outweighs the rest."""
-    smooth = cv2.blur(grey.astype(np.float32), (3, 3))
-    return np.tanh(smooth - cv2.blur(smooth, (9, 9)))
+def _likeness(grey: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """The correlation of two images' fine detail, around each pixel."""
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return cv2.blur(values, (WINDOW_PX, WINDOW_PX))
+
+    smooth = (cv2.blur(image.astype(np.float32), (3, 3)) for image in (grey, other))
+    first, second = (np.tanh(image - mean(image)) for image in smooth)  # so no edge outweighs all
+    return mean(first * second) / np.sqrt(abs(mean(first**2) * mean(second**2)) + 1e-4)
 
 
 def _neighbours(dataset: Dataset) -> Iterator[tuple[str, str]]:

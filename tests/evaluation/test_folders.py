@@ -7,43 +7,12 @@ import numpy as np
 import pytest
 
 import mtdepth
-from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.evaluation.summary import summary
 from mtdepth.geometry.camera import Camera
-from mtdepth.images import encode_depth, write_image
-from mtdepth.inference.model import Model
-from tests.support import tiny
-
-LONE = Camera(64, 64, 50.0, 50.0, 31.5, 31.5)
-SHAPE = 64, 64
-
-
-class WallBackend:
-    rectifies = False
-
-    def __init__(self, card):
-        self.card = card
-
-    def __call__(self, images):
-        return {"disparity": np.full(images.shape[:3], self.card.camera.depth_m(10), np.float32)}
-
-
-def wall(camera=LONE, baseline_m=0.3):
-    """A model without labels, trained on video, which sees everything at 10 m."""
-    camera = dataclasses.replace(camera, baseline_m=baseline_m)
-    return Model(
-        WallBackend(ModelCard(tiny(semantic=False), (camera,), None, "video", frozenset()))
-    )
-
-
-def folder_of(root, depths_m, images="frames", camera=LONE):
-    for number, depth_m in enumerate(depths_m):
-        write_image(root / images / f"{number}.png", np.full((*SHAPE, 3), 128, np.uint8))
-        write_image(root / f"depth/{number}.png", encode_depth(np.broadcast_to(depth_m, SHAPE)))
-    camera.write(root / "calibration.json")
-    return root
+from mtdepth.images import write_image
+from tests.evaluation.wall import LONE, SHAPE, folder_of, wall
 
 
 def test_a_video_folder_is_scored_in_metres_on_the_frames_with_depth(tmp_path):
