@@ -98,7 +98,7 @@ def uncertainty(model: Measured) -> list[Finding]:
     scores = model.scores
     if "uncertainty_mean" not in scores:
         return [
-            Finding("It has no uncertainty. Depth models of every recipe but paper now get one.")
+            Finding("It has no uncertainty. To get one, train depth with any recipe but paper.")
         ]
     expected, made, ratio = (scores[k] for k in ("uncertainty_mean", "abs_rel", "surer_half_ratio"))
     text = f"It expects an error of {expected:.1%} and makes {made:.1%}, so"
@@ -140,7 +140,11 @@ def training(model: Measured) -> list[Finding]:
         return [Finding(text, True)]
     if errors[-1] < (1 - TREND) * errors[(len(errors) - 1) * 2 // 3]:
         return [Finding("Its held-out error was still falling. Train it for more --steps.")]
-    return [Finding("Its held-out error has levelled off. Add recordings, or try a larger recipe.")]
+    text = (
+        "Its held-out error levelled off, as it does when the learning rate falls. Try a run with "
+        "twice the --steps; if that gains little, add recordings."
+    )
+    return [Finding(text)]
 
 
 def speed(model: Measured) -> list[Finding]:

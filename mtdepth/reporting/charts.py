@@ -112,23 +112,23 @@ def curves(models: Sequence[Measured], tags: Sequence[str]) -> Figure:
 def color_scales(nearest_m: float, with_uncertainty: bool) -> Figure:
     """What the colours mean in the pictures of the worst frames."""
     limit = f"{worst.LARGEST_ERROR:.0%}"
-    depths = {place: f"{metres:g} m" for place, metres in depth_ticks(nearest_m)}
-    signs = {0: f"{limit} too near", 0.5: "right", 1: f"{limit} too far"}
+    depths = {place: f"{metres:g}" for place, metres in depth_ticks(nearest_m)}
+    signs = {0: f"-{limit}", 0.25: "too near", 0.5: "0", 0.75: "too far", 1: f"+{limit}"}
     scales: list[tuple[str, Any, dict[float, str]]] = [
-        ("Predicted depth", ListedColormap(COLORS[::-1, 0] / 255), depths),
+        ("Predicted depth (m)", ListedColormap(COLORS[::-1, 0] / 255), depths),
         ("Error", worst.ERROR_COLORS, signs),
     ]
     if with_uncertainty:
         scales.append(("Uncertainty", worst.UNCERTAINTY_COLORS, {0: "0%", 1: limit}))
-    figure = Figure((WIDTH_INCHES, 0.62))
-    for axes, (title, colors, ticks) in zip(figure.subplots(1, 3), scales, strict=False):
+    figure, column = Figure((WIDTH_INCHES, 0.6)), 1 / (1 + len(scales))
+    figure.set_layout_engine("none")
+    for number, (title, colors, ticks) in enumerate(scales, 1):  # each under its picture
+        axes = figure.add_axes(((number + 0.08) * column, 0.42, 0.84 * column, 0.2))
         axes.imshow([np.arange(256)], colors, aspect="auto", extent=(0, 1, 0, 1))
         axes.set_xticks(list(ticks), list(ticks.values()))
         axes.set(yticks=[])
         axes.set_title(title, fontsize="medium")
         axes.grid(False)
-    for unused in figure.axes[len(scales) :]:
-        unused.set_axis_off()
     return figure
 
 

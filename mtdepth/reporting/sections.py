@@ -101,8 +101,8 @@ def flicker(models: Models) -> Section:
     title, steps = "Flicker", models[0].scores["flicker_steps"]
     if not steps:
         text = (
-            "No two of these frames follow each other in a video. To measure flicker, report on "
-            "a folder that has every frame of a recording."
+            "No consecutive frames were found. To measure flicker, report on a stereo or video "
+            "folder that has every frame of a recording."
         )
         return Section(title, text)
     text = (

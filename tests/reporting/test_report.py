@@ -81,7 +81,7 @@ def test_it_warns_of_near_things_and_shows_the_worst_frames(monkeypatch, tmp_pat
     assert re.findall(r"frames/(\d)", comparison.html("worst")) == ["1", "4", "2"]
     assert "multiply its uncertainty by 8.9" in comparison.html("uncertainty")
     assert "Neither the folder nor the model has labels" in comparison.html("classes")
-    assert "No two of these frames" in comparison.html("flicker")
+    assert "No consecutive frames" in comparison.html("flicker")
 
 
 def test_it_says_when_a_model_trained_on_the_frames_and_replaces_only_its_own(
