@@ -9,7 +9,7 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 # These libraries read their settings once, when they are imported.
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")

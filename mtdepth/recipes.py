@@ -38,6 +38,7 @@ class Recipe:
     # The network
     depth: bool = _setting(True, "Learn depth.")
     semantic: bool = _setting(True, "Learn semantic labels.")
+    uncertainty: bool = _setting(False, "Light and slim decoders: learn how far to trust depth.")
     height: int = _number(256, "Network height, a multiple of 32. 0: from the data.")
     width: int = _number(512, "Network width, a multiple of 32. 0: from the data.")
     encoder: str = _setting(
@@ -83,9 +84,6 @@ class Recipe:
     mend_hints: bool = _setting(False, "Make the hints of things follow their labels.")
     teacher_weight: float = _number(1.0, "Weight of the depth of --teacher.")
     sky_weight: float = _number(0.0, "Weight of the pull of sky pixels toward infinity.")
-    uncertainty_weight: float = _number(
-        0.0, "Light and slim decoders: weight of the uncertainty's loss. 0: no uncertainty."
-    )
     extra_losses: tuple[tuple[str, float], ...] = _setting((), "Plugins' terms: NAME:WEIGHT,...")
 
     # The augmentation
@@ -171,7 +169,7 @@ class Recipe:
 
     @property
     def has_uncertainty(self) -> bool:
-        return bool(self.depth and self.uncertainty_weight and self.decoder != "paper")
+        return bool(self.depth and self.uncertainty and self.decoder != "paper")
 
     @property
     def rearranges(self) -> bool:
@@ -230,7 +228,7 @@ FAST = PAPER.replace(
     thing_weight=3.0,
     mend_hints=True,
     sky_weight=0.1,
-    uncertainty_weight=0.1,
+    uncertainty=True,
     hue_jitter=1.0,
     zoom_share=0.7,
     strip_share=0.6,

@@ -132,9 +132,10 @@ def test_a_users_mask_goes_with_the_model_into_exports_and_scores(cli, own_stree
     alone = onnxruntime.InferenceSession(exported).run(["depth_m"], {"image": image[None]})[0][0]
     for depth_m in alone, *(mtdepth.load(x).predict(image).depth_m for x in (run, exported)):
         assert np.array_equal(depth_m > 0, ABOVE_BONNET)
-    larger = mtdepth.load(run).predict(resize_nearest(image, 192, 576))
+    larger = mtdepth.load(run).predict(resize_nearest(image, 192, 576), same_camera=True)
     assert np.array_equal(larger.depth_m[::2, ::2] > 0, ABOVE_BONNET)
-    assert mtdepth.load(run).predict(image, focal_px=168).depth_m.all()  # some other camera
+    other_camera = mtdepth.load(run).predict(image, 168, camera_height_m=1.6, pitch_deg=0)
+    assert other_camera.depth_m[-9].all()
 
     def score():
         return mtdepth.evaluate("stereo", own_street, model=run, allow_overlap=True)["abs_rel"]

@@ -61,7 +61,12 @@ def predicting(space: Workspace) -> Iterator[str]:
                 write(np.roll(image[:374], frame, 1))
     cases = {
         "one image, run folder": (space.run, space.pair[0]),
-        "one 4K image with `--focal_px`, ONNX": (onnx, inputs / "4k.jpg", "--focal_px=4156"),
+        "one 4K image with `--focal_px`, ONNX": (
+            onnx,
+            inputs / "4k.jpg",
+            "--focal_px=4156",
+            "--same_camera",
+        ),
         f"{space.count(1000):,} KITTI PNGs, ONNX": (onnx, inputs / "many"),
         **{f"a video of {n} frames, ONNX": (onnx, inputs / f"{n}.mp4") for n in lengths},
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_data, define_path, define_plugin, keywords
+from mtdepth.cli.parsing import define_data, define_mounting, define_path, define_plugin, keywords
 
 
 def define(flags: absl_flags.FlagValues) -> None:
@@ -38,9 +38,7 @@ def define_bench(flags: absl_flags.FlagValues) -> None:
     text = "One step of a folder's depth/: kitti (1/256 m, the default), mm, cm, or 0.2mm."
     absl_flags.DEFINE_string("depth_unit", None, text, flags)
     text = "The height of a folder's camera over the ground, in place of its calibration.json's."
-    absl_flags.DEFINE_float("camera_height_m", None, text, flag_values=flags)
-    text = "How far that camera looks down, likewise."
-    absl_flags.DEFINE_float("pitch_deg", None, text, flag_values=flags)
+    define_mounting(flags, text)
 
 
 def main(flags: absl_flags.FlagValues) -> None:

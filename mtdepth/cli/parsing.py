@@ -47,6 +47,12 @@ def define_plugin(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_list("plugin", None, text, flags)
 
 
+def define_mounting(flags: absl_flags.FlagValues, height_text: str) -> None:
+    absl_flags.DEFINE_float("camera_height_m", None, height_text, flag_values=flags)
+    text = "How far that camera looks down. It is estimated if only its height is known."
+    absl_flags.DEFINE_float("pitch_deg", None, text, flag_values=flags)
+
+
 def define_frame_kind(flags: absl_flags.FlagValues) -> None:
     text = "For a model trained on mtdepth rectify's output: frames are"
     absl_flags.DEFINE_bool("unrectified", None, f"{text} raw from the camera.", flags)

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_frame_kind, define_path, define_plugin, frame_kind
+from mtdepth.cli.parsing import (
+    define_frame_kind,
+    define_mounting,
+    define_path,
+    define_plugin,
+    frame_kind,
+)
 from mtdepth.errors import UserError
 
 ARGUMENTS = "INPUT..."
@@ -21,10 +27,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("focal_px", None, text, flags)
     text = "CX,CY in the image's pixels. By default the training camera's, or the image's centre."
     absl_flags.DEFINE_string("principal_point", None, text, flags)
-    text = "Another camera's height over the ground."
-    absl_flags.DEFINE_float("camera_height_m", None, text, flag_values=flags)
-    text = "How far it looks down. It is estimated if only the height is given."
-    absl_flags.DEFINE_float("pitch_deg", None, text, flag_values=flags)
+    define_mounting(flags, "Another camera's height over the ground.")
     text = "The images are resizes of the training camera's, or with --focal_px crops of them."
     absl_flags.DEFINE_bool("same_camera", False, text, flags)
     define_frame_kind(flags)

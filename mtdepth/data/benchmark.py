@@ -15,7 +15,7 @@ from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import DEPTH_STEPS_PER_M
 
-MIN_DEPTH_M = 0.001
+MIN_DEPTH_M, MAX_DEPTH_M = 0.001, 80.0
 DEFAULT_UNIT = "kitti"
 STEPS_PER_M = {DEFAULT_UNIT: DEPTH_STEPS_PER_M, "mm": 1000, "cm": 100, "0.2mm": 5000}
 

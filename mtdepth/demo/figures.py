@@ -16,7 +16,14 @@ from matplotlib.transforms import Bbox
 
 from mtdepth.core.classes import IGNORE, ClassTable, Color
 from mtdepth.data.labels import indices_in
-from mtdepth.io.colors import COLORS, color_disparity, depth_ticks
+from mtdepth.io.colors import (
+    COLORS,
+    UNCERTAINTY_COLORS,
+    color_disparity,
+    color_uncertainty,
+    depth_ticks,
+    uncertainty_ticks,
+)
 
 # Lengths are in inches. A figure is as wide as a page's text, so its type prints at its own size.
 WIDTH, GAP, LINE, SWATCH = 7.0, 0.03, 0.16, 0.1
@@ -57,6 +64,12 @@ def depth_panel(depth_m: np.ndarray, nearest_m: float, title: str = DEPTH_TITLE)
     colors = tuple(map(tuple, COLORS[::-1, 0].tolist()))
     ticks = tuple((place, f"{metres:g}") for place, metres in depth_ticks(nearest_m))
     return Panel(color_disparity(inverse, 1 / nearest_m), Scale(title, colors, ticks))
+
+
+def uncertainty_panel(uncertainty: np.ndarray) -> Panel:
+    colors = tuple(map(tuple, UNCERTAINTY_COLORS[:, 0].tolist()))
+    scale = Scale("Likely error of the depth", colors, tuple(uncertainty_ticks()))
+    return Panel(color_uncertainty(uncertainty), scale)
 
 
 def labels_panel(labels: np.ndarray, classes: ClassTable) -> Panel:

@@ -10,7 +10,7 @@ import numpy as np
 
 from mtdepth.core.runs import RunFolder
 from mtdepth.demo.drive import CarAhead, weaving_path, write_drive
-from mtdepth.demo.figures import Panel, Row, depth_panel, labels_panel, save_grid
+from mtdepth.demo.figures import Panel, Row, depth_panel, labels_panel, save_grid, uncertainty_panel
 from mtdepth.demo.street import write_street
 from mtdepth.errors import UserError
 from mtdepth.evaluation.evaluate import evaluate
@@ -106,13 +106,12 @@ def _rows(model: Model, test: Path, truths: list[np.ndarray]) -> list[Row]:
     rows: list[Row] = []
     for path, truth_m in zip(find_files(test / "left"), truths, strict=False):
         result = model.predict(read_image(path))
-        assert result.depth_m is not None and result.labels is not None
-        rows.append(
-            {
-                "Image": Panel(result.image),
-                "Predicted depth": depth_panel(result.depth_m, nearest_m),
-                "Predicted labels": labels_panel(result.labels, model.classes),
-                "True depth": depth_panel(truth_m, nearest_m),
-            }
-        )
+        assert result.labels is not None
+        depth_m = result.maps.get("depth_m", np.zeros_like(truth_m))
+        row = {"Image": Panel(result.image), "Predicted depth": depth_panel(depth_m, nearest_m)}
+        if result.uncertainty is not None:
+            row["Uncertainty"] = uncertainty_panel(result.uncertainty)
+        row["Predicted labels"] = labels_panel(result.labels, model.classes)
+        row["True depth"] = depth_panel(truth_m, nearest_m)
+        rows.append(row)
     return rows

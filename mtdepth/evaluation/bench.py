@@ -7,15 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mtdepth.data.benchmark import CROPS, MIN_DEPTH_M, Benchmark, Crop
+from mtdepth.data.benchmark import CROPS, MAX_DEPTH_M, MIN_DEPTH_M, Benchmark, Crop
 from mtdepth.data.datasets import open_dataset
 from mtdepth.data.layouts import detect_layout, find_benchmark
 from mtdepth.data.samples import Dataset
 from mtdepth.errors import UserError, first_few
 from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.files import StrPath
-
-MAX_DEPTH_M = 80.0
 
 
 @dataclass(frozen=True)

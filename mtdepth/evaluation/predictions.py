@@ -18,9 +18,10 @@ from mtdepth.images import digest, to_network_size
 from mtdepth.inference.job import Job
 from mtdepth.inference.model import Model
 from mtdepth.inference.outputs.uncertainty import is_withheld
+from mtdepth.inference.pitch import VOTERS
 from mtdepth.inference.prediction import Prediction
 from mtdepth.inference.viewpoint import Viewpoint
-from mtdepth.io.parallel import batched, thread_map
+from mtdepth.io.parallel import batched, evenly, thread_map
 
 
 class Predictor:
@@ -31,7 +32,10 @@ class Predictor:
         self.model, self._bench, self.dataset = model, bench, bench.dataset
         if model.pixel_range:
             self.dataset = dataclasses.replace(bench.dataset, pixel_range=model.pixel_range)
-        self._viewpoint = folder_viewpoint(model.card, bench) if bench.is_folder else Viewpoint()
+        viewpoint = folder_viewpoint(model.card, bench) if bench.is_folder else Viewpoint()
+        voters = evenly([sample for sample in self.dataset.samples if not sample.fault], VOTERS)
+        images = (self.dataset.read(sample.name) for sample in voters)
+        self._viewpoint = model.framer.with_pitch(viewpoint, images)
 
     @property
     def settings(self) -> dict[str, Any]:

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from mtdepth.data.benchmark import STEPS_PER_M, steps_per_m
+from mtdepth.data.matching import Matcher
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.errors import UserError
-from mtdepth.evaluation.matching import Matcher
 from mtdepth.images import read_depth, resize_nearest
 from mtdepth.io.parallel import evenly, thread_map
 

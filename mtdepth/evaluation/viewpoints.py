@@ -5,9 +5,9 @@ from __future__ import annotations
 import dataclasses
 
 from mtdepth.core.card import ModelCard
+from mtdepth.data.matching import Matcher
 from mtdepth.errors import UserError
 from mtdepth.evaluation.bench import Bench
-from mtdepth.evaluation.matching import Matcher
 from mtdepth.geometry.camera import Camera
 from mtdepth.geometry.mounting import Mounting
 from mtdepth.inference.viewpoint import Viewpoint

@@ -14,7 +14,6 @@ from mtdepth.core.weights import read_weights
 from mtdepth.errors import UserError
 from mtdepth.gate.outputs import check_new
 from mtdepth.geometry.camera import same_aspect
-from mtdepth.images import resize_bilinear
 from mtdepth.inference.model import Model
 from mtdepth.inference.prediction import Arrays
 from mtdepth.io.files import StrPath, atomic
@@ -59,11 +58,12 @@ def export(
     card = dataclasses.replace(card, unrectified=unrectified, same_camera=same_camera)
     import_tensorflow()
     from mtdepth.exporting import formats
+    from mtdepth.exporting.probe import probe_for
     from mtdepth.inference.keras_backend import KerasBackend
 
     reference = Model(KerasBackend(card, weights, model))
     with atomic(path) as partial:
-        probe = _probe(card)
+        probe = probe_for(reference.network, card)
         try:
             got = formats.WRITERS[format](reference.network, card, partial, float16)(probe)
         except (UserError, OSError, MemoryError):
@@ -101,14 +101,6 @@ def _frame_kind(card: ModelCard, stated: bool | None) -> bool | None:
             "shape. Say which the export will be given: --unrectified (raw) or --rectified."
         )
     return stated
-
-
-def _probe(card: ModelCard) -> np.ndarray:
-    """Two smooth random pictures, at the size of the frames that the export is for."""
-    camera = card.camera and (card.camera.raw if card.unrectified else card.camera)
-    width, height = camera.size if camera else (card.recipe.width + 7, card.recipe.height + 5)
-    coarse = np.random.default_rng(0).integers(0, 256, (2, 12, 24, 3), np.uint8)
-    return np.stack([resize_bilinear(picture, height, width) for picture in coarse])
 
 
 def _difference(reference: Model, probe: np.ndarray, got: Arrays, float16: bool) -> float:

@@ -17,13 +17,12 @@ from mtdepth.io.colors import (
     color_disparity,
     color_uncertainty,
     depth_ticks,
-    uncertainty_place,
+    uncertainty_ticks,
 )
 
 WIDTHS = 480, 1024  # a preview's narrowest and widest
 MAX_HEIGHT = 1024
 LINE_PX = 22
-UNCERTAINTY_TICKS = 0.05, 0.1, 0.2, 0.5
 _FONT = cv2.FONT_HERSHEY_SIMPLEX, 0.45
 _WHITE = 255, 255, 255
 
@@ -66,9 +65,7 @@ def _depth(prediction: Prediction, card: ModelCard, size: tuple[int, int]) -> li
 
 
 def _uncertainty(values: np.ndarray) -> list[np.ndarray]:
-    places = uncertainty_place(np.array(UNCERTAINTY_TICKS))
-    ticks = [(place, f"{tick:.0%}") for place, tick in zip(places, UNCERTAINTY_TICKS, strict=True)]
-    scale = _scale(values.shape[1], UNCERTAINTY_COLORS, "likely error", ticks)
+    scale = _scale(values.shape[1], UNCERTAINTY_COLORS, "likely error", uncertainty_ticks())
     return [color_uncertainty(values), scale]
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 OCTAVES = 6  # the scale runs from the nearest depth to 64 times that
 LEAST_UNCERTAINTY = 0.02  # its scale runs from this to 1
+UNCERTAINTY_TICKS = 0.05, 0.1, 0.2, 0.5
 
 
 def _colors(colormap: int) -> np.ndarray:
@@ -42,3 +43,8 @@ def color_uncertainty(uncertainty: np.ndarray) -> np.ndarray:
     """RGB: dark where the depth is sure, and yellow where it is not."""
     place = cv2.convertScaleAbs(uncertainty_place(uncertainty), alpha=255)
     return cv2.applyColorMap(place, UNCERTAINTY_COLORS)
+
+
+def uncertainty_ticks() -> list[tuple[float, str]]:
+    """Round values on its scale, as (place, text)."""
+    return [(float(uncertainty_place(np.array(tick))), f"{tick:.0%}") for tick in UNCERTAINTY_TICKS]

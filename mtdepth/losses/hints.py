@@ -5,7 +5,6 @@ from __future__ import annotations
 import tensorflow as tf
 
 MAX_HINT_WEIGHT = 3.0  # so that a wrong match cannot outweigh many right ones
-LEAST_ERROR = 1e-3
 SLOPE_SPANS = 1 / 160, 1 / 40  # of the width
 
 
@@ -18,7 +17,7 @@ def hint_error(
     placing a thing too far costs more than placing it too near. Within `tolerance` it flattens,
     so that the many pixels of ground that are nearly right do not drown the others.
     """
-    ratio = _ratio(disparity, hints)
+    ratio = hint_ratio(disparity, hints)
     weight = tf.stop_gradient(tf.clip_by_value(ratio, 1 / MAX_HINT_WEIGHT, MAX_HINT_WEIGHT) ** lean)
     error = tf.abs(tf.math.log(ratio))
     if tolerance:
@@ -31,7 +30,7 @@ def slope_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
 
     It does not see a wrong scale, but only wrong shapes: a missing edge, or a halo.
     """
-    errors, known = tf.math.log(_ratio(disparity, hints)), hints > 0
+    errors, known = tf.math.log(hint_ratio(disparity, hints)), hints > 0
     total = 0.0
     for share in SLOPE_SPANS:
         span = min(max(1, round(share * hints.shape[2])), hints.shape[1] // 2)
@@ -45,17 +44,6 @@ def slope_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
     return total / len(SLOPE_SPANS)
 
 
-def relative_error(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
-    """|depth - the hint's depth| / the hint's depth, up to 1."""
-    return tf.minimum(tf.abs(_ratio(disparity, hints) - 1), 1.0)
-
-
-def surprise(expected: tf.Tensor, error: tf.Tensor) -> tf.Tensor:
-    """The negative log-likelihood of `error` under an exponential law with the mean `expected`,
-    shifted to be positive. It is least where `expected` is the mean of the errors."""
-    expected += LEAST_ERROR
-    return error / expected + tf.math.log(expected / LEAST_ERROR)
-
-
-def _ratio(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
+def hint_ratio(disparity: tf.Tensor, hints: tf.Tensor) -> tf.Tensor:
+    """The predicted depth over the hint's."""
     return tf.maximum(hints, 1e-6) / (disparity + 1e-6)

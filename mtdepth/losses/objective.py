@@ -18,7 +18,6 @@ from mtdepth import plugins
 from mtdepth.core.classes import IGNORE, PEOPLE, THIN, VEHICLES, ClassTable
 from mtdepth.data.augment import Tensors
 from mtdepth.errors import UserError
-from mtdepth.layers.resampling import upsample
 from mtdepth.layers.warp import DisparityWarp
 from mtdepth.losses import hints, semantic, stereo
 from mtdepth.recipes import Recipe
@@ -121,20 +120,6 @@ def _teacher(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | No
     return _against("teacher", outputs, batch, recipe)
 
 
-def _uncertainty(outputs: Tensors, batch: Tensors, recipe: Recipe) -> tf.Tensor | None:
-    """Against the depth's own error at the hints. No depth is right for the sky."""
-    if not recipe.has_uncertainty:
-        return None
-    errors = hints.relative_error(tf.stop_gradient(_input_disparity(outputs)), batch["hints"])
-    known = batch["hints"] > 0
-    if "sky" in batch:
-        errors, known = tf.where(batch["sky"], 1.0, errors), known | batch["sky"]
-    expected = outputs["uncertainty"]
-    while expected.shape[1] < errors.shape[1]:
-        expected = upsample(expected, "bilinear")
-    return tf.reduce_mean(tf.where(known, hints.surprise(expected, errors), 0.0))
-
-
 def _has_rough_hints(batch: Tensors) -> tf.Tensor | bool:
     """[B, 1, 1, 1]: a lone camera that is held in the hand gives hints whose slopes are noise."""
     if "left.hand_held" not in batch:
@@ -173,7 +158,6 @@ TERMS: dict[str, Term] = {
     "sky": _sky,
     "hint": _hint,
     "teacher": _teacher,
-    "uncertainty": _uncertainty,
 }
 
 

@@ -6,6 +6,7 @@ import random
 
 import keras
 
+from mtdepth.layers.trust import Trust
 from mtdepth.models.decoders import DECODERS
 from mtdepth.models.encoders import find_encoder
 from mtdepth.recipes import Recipe
@@ -28,7 +29,11 @@ def build_network(recipe: Recipe, classes: int, precision: str = "float32") -> k
         pyramid = keras.Model(image, encoder.encode(image, recipe), name="encoder")(image)
         if encoder.neck:
             pyramid = encoder.neck(image, pyramid, recipe)
-        return keras.Model(image, decode(pyramid, recipe, classes), name="mtdepth")
+        outputs = decode(pyramid, recipe, classes)
+        if recipe.has_uncertainty:
+            read = [outputs["uncertainty"], image, pyramid[2], pyramid[3]]
+            outputs["uncertainty"] = Trust("uncertainty")(read)
+        return keras.Model(image, outputs, name="mtdepth")
     finally:
         keras.config.set_dtype_policy(policy)
         random.setstate(random_state)

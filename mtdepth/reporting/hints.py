@@ -13,12 +13,12 @@ from mtdepth.data.datasets import open_dataset
 from mtdepth.data.decoding import camera_of, decode
 from mtdepth.data.labels import read_labels
 from mtdepth.data.layouts.folder import CALIBRATION
+from mtdepth.data.matching import Matcher
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.motion import has_enough_hints, motion_hints
 from mtdepth.data.tracing import trace
 from mtdepth.errors import UserError
 from mtdepth.evaluation.bench import Bench
-from mtdepth.evaluation.matching import Matcher
 from mtdepth.evaluation.predicted import inverse
 from mtdepth.images import image_size, resize_nearest
 from mtdepth.io.files import StrPath

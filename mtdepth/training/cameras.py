@@ -8,6 +8,7 @@ import logging
 from collections.abc import Sequence
 
 from mtdepth.data.decoding import camera_of
+from mtdepth.data.matching import Matcher
 from mtdepth.data.samples import Dataset
 from mtdepth.data.store import Record
 from mtdepth.geometry.camera import Camera
@@ -68,7 +69,12 @@ def cameras_of(records: Sequence[Record], recipe: Recipe, baseline_m: float) -> 
 def mounting_of(records: Sequence[Record], cameras: Sequence[Camera]) -> Mounting | None:
     """The height and pitch of the reference camera, if its samples agree on them."""
     own = [r for r in records if r.camera and r.camera.size == cameras[0].size]
-    plane = steady_plane([record.ground for record in own])
+    # Pairs are matched anew: `paper` has no hints, and a small network's are too coarse.
+    paired = {record.store for record in own if len(record.sample.images) == 2}
+    grounds = {store: Matcher(store.dataset).ground() for store in paired}
+    plane = steady_plane(
+        [r.ground if grounds.get(r.store) is None else grounds[r.store] for r in own]
+    )
     return None if plane is None else Mounting.of_plane(plane)
 
 

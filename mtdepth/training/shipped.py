@@ -10,18 +10,18 @@ import tensorflow as tf
 
 from mtdepth.inference.outputs import TRAINING_ONLY
 from mtdepth.layers.forms import inference_form, using
-from mtdepth.layers.trust import Trust, row_means
+from mtdepth.layers.trust import maps_of, row_means, trust_of
 
 Averages = Sequence[tuple[keras.Variable, tf.Variable]]  # each weight that has one, and its mean
 
 
 class Shipped:
     def __init__(self, network: keras.Model, averages: Averages) -> None:
-        self.trust = next((layer for layer in network.layers if isinstance(layer, Trust)), None)
+        self.trust = trust_of(network)
         outputs = {name: x for name, x in network.output.items() if name not in TRAINING_ONLY}
         if self.trust:
-            outputs["error"], *maps = self.trust.input
-            outputs["rows"] = keras.layers.Lambda(row_means, autocast=False)(maps)
+            outputs["error"] = self.trust.input[0]
+            outputs["rows"] = keras.layers.Lambda(row_means, autocast=False)(maps_of(self.trust))
         tapped = keras.Model(network.input, outputs)
 
         def predict(images: tf.Tensor) -> dict[str, tf.Tensor]:

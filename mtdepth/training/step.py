@@ -16,12 +16,13 @@ from mtdepth.errors import UserError
 from mtdepth.layers.forms import Form, compiled, using
 from mtdepth.layers.normalization import assign_locally
 from mtdepth.losses.objective import class_maps, loss_terms, total_loss
+from mtdepth.losses.uncertainty import uncertainty_loss
 from mtdepth.models.weights import weights_of
 from mtdepth.recipes import Recipe
 from mtdepth.training.optimizer import Optimizer
 
 # A step's results beside its terms: those that are logged, and those that only steer the run.
-LOGGED = {"loss", "rate", "disparity", "skipped", "pairs_per_s", "waiting_share"}
+LOGGED = {"loss", "surprise", "rate", "disparity", "skipped", "pairs_per_s", "waiting_share"}
 UNLOGGED = {"applied", "averaging_rate", "cross_task_on", "spread", "step", "stop"}
 
 
@@ -153,6 +154,9 @@ class TrainStep:
             scalars = loss_terms(outputs, batch, self.recipe)
             scalars["loss"] = total_loss(scalars, self.recipe, cross_task_on)
             scaled = scalars["loss"] * scale
+            if self.recipe.has_uncertainty:
+                scalars["surprise"] = uncertainty_loss(outputs, batch)
+                scaled += scalars["surprise"] * scale
         if self.recipe.depth:
             disparity = outputs["disparity_0"][..., 0]
             scalars["disparity"] = tf.reduce_mean(disparity)

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 
 from mtdepth.io.parallel import batched, evenly, thread_map
+from mtdepth.layers.trust import maps_of
 from mtdepth.training import variations
 from mtdepth.training.preparation import TrainingData
 from mtdepth.training.shipped import Shipped
@@ -47,7 +48,7 @@ def fit_trust(shipped: Shipped, validator: Validator, data: TrainingData) -> Non
     if trust is None:
         return
     rows, drifts = _measured(shipped, _examples(data))
-    shapes = [(features.shape[1], features.shape[3]) for features in trust.input[1:]]
+    shapes = [(features.shape[1], features.shape[3]) for features in maps_of(trust)]
     bands = _in_bands(rows, shapes)
     lines = _novelty(bands), _regression(bands[:, :2], drifts)
     trust.slopes.assign(np.stack([_in_rows(line.slopes, shapes) for line in lines], axis=1))

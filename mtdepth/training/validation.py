@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mtdepth.core.card import ModelCard
+from mtdepth.data.benchmark import MAX_DEPTH_M
 from mtdepth.data.pool import Pool
 from mtdepth.data.reference import in_reference_units
 from mtdepth.data.store import Record
@@ -20,7 +21,7 @@ from mtdepth.training.shipped import Shipped
 
 PICTURES = 4
 STAND_INS = 16  # training frames that calibrate the uncertainty, where none is held out
-MAX_DEPTH_M = 80.0
+FEW_FRAMES = 3  # that count as much as the head's own word
 DEPTH_METRICS = "abs_rel", "delta1"
 
 
@@ -72,21 +73,24 @@ class Validator:
         return Validation(scores, np.stack(pictures))
 
     def error_factor(self) -> float:
-        """The error on held-out frames, over what the head expects from its training frames.
+        """The error on held-out frames, over what the head expects from its augmented ones.
 
-        It is at least 1: new frames are no easier than those, whatever a few of them say.
+        The fewer they are, the nearer it stays to 1. Training frames can only raise it.
         """
         data = self._data
         if data.val_records:
             frames = self._frames(data.val_pool, data.val_records)
         else:
             frames = self._frames(data.pool, evenly(data.records, STAND_INS))
-        measured = expected = 0.0
+        measured, expected = [], []
         for depths in (frame.depths for frame in frames if frame.depths):
             assert depths.expected_error is not None
-            measured += abs_rel(depths.hinted_m, depths.predicted_m)
-            expected += float(depths.expected_error.mean())
-        return measured / expected if measured > expected > 0 else 1.0
+            measured.append(abs_rel(depths.hinted_m, depths.predicted_m))
+            expected.append(float(depths.expected_error.mean()))
+        if not (sum(measured) > 0 and sum(expected) > 0):
+            return 1.0
+        factor = (sum(measured) / sum(expected)) ** (len(measured) / (len(measured) + FEW_FRAMES))
+        return factor if data.val_records else max(factor, 1.0)
 
     def _frames(self, pool: Pool, records: Sequence[Record]) -> Iterator[_Frame]:
         for some in batched(records, self._card.recipe.batch_size):

@@ -16,6 +16,8 @@ def moved(image: np.ndarray, random: Generator) -> np.ndarray:
     matrix = cv2.getRotationMatrix2D((width / 2, height / 2), 0, random.uniform(0.8, 1.3))
     matrix[:, 2] += random.uniform(-1, 1, 2) * [0.2 * width, 0.08 * height]
     image = cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    if random.random() < 0.4:
+        image = _in_a_border(image, random)
     return cv2.flip(image, 1) if random.random() < 0.5 else image
 
 
@@ -38,6 +40,16 @@ def in_other_light(image: np.ndarray, random: Generator) -> np.ndarray:
         colors = cv2.GaussianBlur(colors, (0, 0), random.uniform(0.3, 1))
     noise = random.uniform(0, 3) * random.standard_normal(image.shape, np.float32)
     return _as_pixels(255 * colors + noise)
+
+
+def _in_a_border(image: np.ndarray, random: Generator) -> np.ndarray:
+    """A black one, as a lens hood or a letterbox leaves it."""
+    height, width = image.shape[:2]
+    across, down = abs(np.linspace(-1, 1, width)), abs(np.linspace(-1, 1, height))[:, None]
+    squareness = random.choice([2, 20])
+    reach_across, reach_down = random.uniform(0.8, 1.2, 2)
+    inside = (across / reach_across) ** squareness + (down / reach_down) ** squareness < 1
+    return image * inside[..., None]
 
 
 def _upside_down(image: np.ndarray, random: Generator) -> np.ndarray:

@@ -48,6 +48,8 @@ def assert_agrees(outputs, expected, tolerance=1e-3):
     assert np.median(abs(outputs["depth_m"] / expected.depth_m - 1)) < tolerance
     assert np.median(abs(outputs["disparity_px"] / expected.disparity_px - 1)) < tolerance
     assert np.mean(outputs["labels"] == expected.labels) > 0.98
+    if expected.uncertainty is not None:
+        assert np.median(abs(outputs["uncertainty"] / expected.uncertainty - 1)) < 5 * tolerance
 
 
 @pytest.mark.parametrize("name", ["paper", "fast", "best"])
@@ -56,16 +58,16 @@ def test_every_recipe_exports_and_agrees_with_its_run_at_any_size(
     cli, unseen, tmp_path, name, format
 ):
     run, path = untrained(tmp_path / "run", name), tmp_path / FILES[format]
-    cli("export", model=run, format=format, out=path)
+    cli("export", "--same_camera", model=run, format=format, out=path)
     model, deployed = mtdepth.load(run), as_deployed(path)
     image = read_image(unseen / "left/000100.png")
     for size in (92, 306), (301, 1000):
         batch = np.stack([resize_bilinear(image, *size), resize_bilinear(image[::-1], *size)])
-        assert_agrees(deployed(batch), model.predict(batch))
+        assert_agrees(deployed(batch), model.predict(batch, same_camera=True))
     assert not deployed(image[None, :, :96].copy())["depth_m"].any()
     loaded = mtdepth.load(path)
-    assert_agrees(vars(loaded.predict(batch)), model.predict(batch))
-    assert loaded.card == model.card
+    assert_agrees(vars(loaded.predict(batch)), model.predict(batch, same_camera=True))
+    assert loaded.card == dataclasses.replace(model.card, same_camera=True)
     assert "already exists" in cli.refused("export", model=run, format=format, out=path)
 
 
@@ -108,12 +110,12 @@ def test_a_cityscapes_model_gives_metres_on_whole_frames(cli, unseen, tmp_path, 
     run = untrained(tmp_path / "run", "fast", (top,), "cityscapes", (32, 64))
     edit(run / "recipe.json", top_share=None)  # as runs were stored before they stated it
     path = tmp_path / FILES[format]
-    cli("export", model=run, out=path)
+    cli("export", "--same_camera", model=run, out=path)
     frame = resize_bilinear(read_image(unseen / "left/000100.png"), 256, 512)[None]
-    expected = mtdepth.load(run).predict(frame[:, :204])
-    results = (vars(mtdepth.load(model).predict(frame)) for model in (run, path))
+    expected = mtdepth.load(run).predict(frame[:, :204], same_camera=True)
+    results = (vars(mtdepth.load(model).predict(frame, same_camera=True)) for model in (run, path))
     for outputs in as_deployed(path)(frame), *results:
-        maps = {name: outputs[name] for name in ("depth_m", "disparity_px", "labels")}
+        maps = {name: outputs[name] for name in expected.maps}
         assert_agrees({name: values[:, :204] for name, values in maps.items()}, expected)
         assert maps["depth_m"].shape == (1, 256, 512) and not maps["depth_m"][:, 204:].any()
         assert (maps["labels"][:, 204:] == 255).all()
@@ -123,14 +125,16 @@ def test_a_saved_model_runs_without_mtdepth_stores_weights_once_and_fine_tunes(
     cli, run, street, tmp_path
 ):
     cli("export", model=run, out=tmp_path / "saved")
+    image = read_image(street / "left/000003.png")
+    np.save(tmp_path / "image.npy", image[None])
     code = (
         "import sys, numpy as np, tensorflow as tf\n"
         "serve = tf.saved_model.load('saved').signatures['serving_default']\n"
-        "print(float(serve(image=np.full((1, 96, 288, 3), 99, 'uint8'))['depth_m'][0, 70, 9]))\n"
+        "print(float(serve(image=np.load('image.npy'))['depth_m'][0, 70, 9]))\n"
         "assert 'mtdepth' not in sys.modules"
     )
     model = mtdepth.load(run)
-    expected = model.predict(np.full((96, 288, 3), 99, np.uint8)).depth_m[70, 9]
+    expected = model.predict(image).depth_m[70, 9]
     assert float(python(code, cwd=tmp_path)) == pytest.approx(expected, rel=1e-4)
     stored = tf.train.list_variables(str(tmp_path / "saved/variables/variables"))
     assert (
@@ -163,7 +167,7 @@ def test_format_version_1_still_opens_with_the_same_results(name):
 @pytest.mark.parametrize("name", ["run", "model.onnx", "model.tflite"])
 def test_threads_that_share_a_model_each_get_their_own_depth(name):
     model = mtdepth.load(FIXTURES / name)
-    images = np.random.default_rng(0).integers(0, 256, (100, 32, 96, 3), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (100, 96, 288, 3), np.uint8)
     with ThreadPoolExecutor(8) as pool:
         shared = list(pool.map(model.predict, images))
     for image, result in zip(images, shared, strict=True):

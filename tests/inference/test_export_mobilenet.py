@@ -9,7 +9,7 @@ from mtdepth.models.network import build_network
 from mtdepth.models.weights import named_weights
 from tests.support import CAMERA, tiny
 
-IMAGES = np.random.default_rng(0).integers(0, 256, (2, 64, 192, 3), np.uint8)
+IMAGES = np.random.default_rng(0).integers(0, 256, (2, 96, 288, 3), np.uint8)
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +19,7 @@ def mobilenet_run(tmp_path_factory):
     network, folder = build_network(recipe, len(CLASSES)), tmp_path_factory.mktemp("mobilenet")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("mtdepth.layers.normalization.MOMENTUM", 0.0)
-        network(IMAGES / np.float32(255), training=True)
+        network(IMAGES[:, :64, :192] / np.float32(255), training=True)
     weights = {f"network/{name}": x.numpy() for name, x in named_weights(network).items()}
     run = RunFolder(folder)
     run.describe(ModelCard(recipe, (CAMERA,), CLASSES, "stereo", frozenset()), {}, {})

@@ -17,6 +17,7 @@ from mtdepth.inference.cloud import point_cloud
 from mtdepth.inference.model import Model
 from mtdepth.inference.predict import predict_files
 from mtdepth.inference.prediction import Prediction
+from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.video import Video, video_writer
 from tests.support import read, tiny
 
@@ -56,7 +57,7 @@ def with_square(image, side):
 
 @pytest.mark.parametrize("size", [(128, 384), (64, 194), (999, 3000)])
 def test_any_resize_of_the_training_camera_gives_metres(size):
-    result = Model(Oracle()).predict(wall(*size))
+    result = Model(Oracle()).predict(wall(*size), same_camera=True)
     assert result.depth_m.shape == result.labels.shape == size
     np.testing.assert_allclose(result.depth_m, 10, rtol=1e-5)
     np.testing.assert_allclose(result.disparity_px, result.camera.fx * 0.5 / 10, rtol=1e-5)
@@ -155,7 +156,11 @@ def test_a_cloud_is_in_metres_without_sky_or_smeared_edges(tmp_path):
     image[:, 201:, 0], image[:32, :, 1] = 20, 255
     write_image(tmp_path / "a.png", image)
     predict_files(
-        Model(Oracle()), [tmp_path / "a.png"], tmp_path, ["cloud", "npy"], None, (100, 64)
+        Model(Oracle()),
+        [tmp_path / "a.png"],
+        tmp_path,
+        ["cloud", "npy"],
+        Viewpoint(None, (100, 64)),
     )
     points = PlyData.read(tmp_path / "a.ply")["vertex"]
     assert np.minimum(abs(points["z"] / 10 - 1), abs(points["z"] / 20 - 1)).max() < 0.12

@@ -11,6 +11,7 @@ from mtdepth.errors import UserError
 from mtdepth.images import read_depth, write_image
 from mtdepth.inference.model import Model
 from mtdepth.inference.predict import predict_files
+from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.video import video_writer
 from tests.inference.test_model import Oracle, wall
 from tests.support import read
@@ -25,7 +26,7 @@ def here(tmp_path, monkeypatch):
 def predict(*inputs, outputs=None, classes=("wall", "sky"), **lens):
     backend = Oracle()
     backend.card = dataclasses.replace(backend.card, classes=ClassTable.from_names(classes))
-    return predict_files(Model(backend), inputs, "out", outputs, **lens)
+    return predict_files(Model(backend), inputs, "out", outputs, Viewpoint(**lens))
 
 
 def listing(folder):

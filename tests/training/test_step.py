@@ -99,7 +99,7 @@ def test_muon_takes_only_the_decoders_hidden_kernels():
     by_muon = {weight.name for weight in weights if f"second/{weight.name}" not in state}
     assert by_muon == {
         f"{kind}{level}/kernel" for kind in ("lateral", "merge") for level in range(5)
-    }
+    } | {"doubt0/kernel", "doubt1/kernel"}
 
 
 def test_muons_step_has_adams_size():

@@ -55,4 +55,5 @@ class Depth(Output):
     def difference(
         self, got: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]
     ) -> float:
-        return median_relative_difference(got["depth_m"], expected["depth_m"])
+        name = "depth_m" if "depth_m" in expected else "disparity_px"
+        return median_relative_difference(got[name], expected[name])

@@ -11,7 +11,7 @@ from mtdepth.core.card import ModelCard
 from mtdepth.core.uncertainty import LARGEST, NO_DEPTH
 from mtdepth.images import write_image
 from mtdepth.inference.lens import Seen
-from mtdepth.inference.outputs.base import File, Output
+from mtdepth.inference.outputs.base import File, Output, median_relative_difference
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
 
@@ -41,3 +41,10 @@ class Uncertainty(Output):
         if is_withheld(values):
             return np.full_like(values, NO_DEPTH)
         return np.minimum(np.hypot(values, seen.added_error), LARGEST)
+
+    def difference(
+        self, got: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]
+    ) -> float:
+        """In the worst frame, outside the pixels that a mask hides."""
+        shown = np.where(expected["disparity_px"] > 0, expected[self.name], 0)
+        return max(map(median_relative_difference, got[self.name], shown))

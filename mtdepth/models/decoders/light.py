@@ -11,7 +11,6 @@ from mtdepth.layers.convolution import Conv
 from mtdepth.layers.heads import RowEmbedding
 from mtdepth.layers.normalization import BatchNorm
 from mtdepth.layers.resampling import Upsample
-from mtdepth.layers.trust import Trust
 from mtdepth.models.heads import Classifier, Head, disparity_head
 from mtdepth.recipes import Recipe
 
@@ -29,8 +28,8 @@ def conv_norm(x: KerasTensor, channels: int, name: str, stride: int = 1) -> Kera
 def decode(
     pyramid: Sequence[KerasTensor], recipe: Recipe, classes: int, slim: bool = False
 ) -> dict[str, KerasTensor]:
-    """The input view's disparity at full size, its uncertainty at a quarter of that, and logits
-    at half size, or `slim` at a quarter."""
+    """The input view's disparity at full size, its expected error at a quarter of that, and
+    logits at half size, or `slim` at a quarter."""
     channels = [max(8, recipe.scaled(count)) for count in (SLIM_CHANNELS if slim else CHANNELS)]
     finest, x = 1 if slim else 0, None
     merged = {}
@@ -52,14 +51,14 @@ def decode(
     if recipe.semantic:
         outputs["logits"] = Classifier(classes, 1, name="classifier")(x)
     if recipe.has_uncertainty:
-        outputs["uncertainty"] = _uncertainty(merged[1], pyramid, recipe)
+        outputs["uncertainty"] = _expected_error(merged[1], recipe)
     return outputs
 
 
-def _uncertainty(x: KerasTensor, pyramid: Sequence[KerasTensor], recipe: Recipe) -> KerasTensor:
+def _expected_error(x: KerasTensor, recipe: Recipe) -> KerasTensor:
     """It only reads the features, so that learning it changes neither depth nor labels."""
     channels = max(8, recipe.scaled(UNCERTAINTY_CHANNELS))
     x = conv_norm(keras.ops.stop_gradient(x), channels, "doubt0")
     x = conv_norm(RowEmbedding(name="doubt_rows")(x), channels, "doubt1")
     logits = Head(1, bias=FIRST_ERROR_LOGIT, dtype="float32", name="doubt_head")(x)
-    return Trust("uncertainty")([keras.ops.sigmoid(logits), pyramid[2], pyramid[3]])
+    return keras.ops.sigmoid(logits)
