@@ -16,6 +16,7 @@ EXTRAS = {
         "mkdocs<2",
         "mkdocstrings[python]",
         "mypy",
+        "openvino",
         "pytest",
         "pytest-xdist",
         "ruff",

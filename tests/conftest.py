@@ -13,6 +13,8 @@ from tests.support import CAMERA, TINY
 
 # Tiny networks spend their time compiling, not running.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Importing OpenVINO would otherwise report to its makers.
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=100, database=None
