@@ -38,6 +38,7 @@ nav:
       - motion.md
       - training.md
       - distilling.md
+      - trust.md
       - report.md
       - evaluation.md
       - inference.md

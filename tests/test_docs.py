@@ -240,7 +240,7 @@ def test_the_evaluation_and_inference_pages(reader, run, kitti, unseen):
     reader.follow("evaluation")
     assert zipfile.ZipFile("submission.zip").namelist() == ["0000000000.png"]
     reader.follow("inference")
-    assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").glob("[!.]*"))) == 6
+    assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").glob("[!.]*"))) == 7
 
 
 def test_the_report_page(reader, run, unseen):

@@ -9,7 +9,8 @@ from mtdepth import __version__
 from mtdepth.data.benchmark import MIN_DEPTH_M
 from mtdepth.errors import UserError
 from mtdepth.evaluation import saving
-from mtdepth.evaluation.bench import MAX_DEPTH_M, Bench, open_bench
+from mtdepth.data.benchmark import MAX_DEPTH_M
+from mtdepth.evaluation.bench import Bench, open_bench
 from mtdepth.evaluation.depth_scorer import DepthScorer
 from mtdepth.evaluation.flip import WithFlip
 from mtdepth.evaluation.predictions import Predictor
