@@ -24,6 +24,7 @@ plugins:
 nav:
   - index.md
   - Start:
+      - installing.md
       - tutorial.md
       - how-it-works.md
       - one-camera.md

@@ -9,6 +9,8 @@ import importlib
 import os
 from typing import Any
 
+from mtdepth.errors import naming_missing_packages
+
 __version__ = "0.5.0"
 
 # These libraries read their settings once, when they are imported.
@@ -44,4 +46,5 @@ __all__ = list(_PUBLIC)
 def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module 'mtdepth' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"mtdepth.{_PUBLIC[name]}"), name)
+    with naming_missing_packages():
+        return getattr(importlib.import_module(f"mtdepth.{_PUBLIC[name]}"), name)

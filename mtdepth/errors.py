@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from types import ModuleType
+
+SMALL_INSTALL = "mtdepth-runtime"  # see runtime/setup.py
+_ENGINES = "onnxruntime", "ai_edge_litert"  # what its extras add
 
 
 class UserError(Exception):
@@ -19,10 +23,35 @@ def first_few(items: Sequence[object], shown: int = 3) -> str:
 
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a package that only one of mtdepth's extras installs."""
-    try:
+    with naming_missing_packages(extra):
         return importlib.import_module(module)
+
+
+@contextlib.contextmanager
+def naming_missing_packages(extra: str = "") -> Iterator[None]:
+    """Turn a failed import into the command that installs the package, or mtdepth's `extra`."""
+    try:
+        yield
     except ModuleNotFoundError as error:
-        raise UserError(
-            f"This needs the package {error.name}. In mtdepth's folder, run: "
-            f'pip install ".[{extra}]"'
-        ) from error
+        package = (error.name or "").partition(".")[0]
+        if package in ("", "mtdepth"):
+            raise
+        raise UserError(f"This needs the package {package}. {_fix(package, extra)}") from error
+
+
+def _fix(package: str, extra: str) -> str:
+    install = f'pip install ".[{extra}]"' if extra else "pip install ."
+    if not _is_installed(SMALL_INSTALL) or _is_installed("mtdepth"):
+        return f"In mtdepth's folder, run: {install}"
+    if package in _ENGINES:
+        return f'In mtdepth\'s folder, run: pip install "./runtime[{extra}]"'
+    return (
+        f"{SMALL_INSTALL} leaves it out, and is for predicting with an ONNX or LiteRT file. For "
+        f"the rest, run this in mtdepth's folder: pip uninstall {SMALL_INSTALL} && {install}"
+    )
+
+
+def _is_installed(distribution: str) -> bool:
+    from importlib import metadata
+
+    return any(metadata.distributions(name=distribution))

@@ -243,6 +243,14 @@ def test_the_evaluation_and_inference_pages(reader, run, kitti, unseen):
     assert read("eigen.json")["max_depth_m"] == 50 and len(list(Path("results").glob("[!.]*"))) == 7
 
 
+def test_the_installing_page(reader, unseen):
+    """test_installing.py builds the small install, and checks the page's pip commands."""
+    Path("model.onnx").symlink_to(ROOT / "tests/fixtures/format1/model.onnx")
+    Path("frames").symlink_to(unseen / "left")
+    reader.follow("installing")
+    assert len(list(Path("results").glob("*.depth.png"))) == 4
+
+
 def test_the_report_page(reader, run, unseen):
     shutil.copytree(unseen, "held_out", ignore=shutil.ignore_patterns("depth"))
     shutil.copytree(run, "runs/rig")

@@ -18,7 +18,7 @@ from absl import flags as absl_flags
 
 from mtdepth import __version__
 from mtdepth.cli import parsing, signals
-from mtdepth.errors import UserError
+from mtdepth.errors import UserError, naming_missing_packages
 
 COMMANDS = {
     "demo": "train, score and export a small model on a synthetic street",
@@ -100,7 +100,7 @@ def _reported(action: Callable[[], None]) -> int:
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
     try:
-        with signals.as_exceptions():
+        with signals.as_exceptions(), naming_missing_packages():
             action()
         sys.stdout.flush()
     except BrokenPipeError:  # whatever read the output, such as head, has seen enough

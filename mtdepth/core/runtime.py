@@ -11,6 +11,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from mtdepth.errors import naming_missing_packages
+
 
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
@@ -38,6 +40,6 @@ def onednn_has(instructions: str) -> bool:
 def import_tensorflow() -> None:
     """Call this before importing any module that needs TensorFlow."""
     if "tensorflow" not in sys.modules:
-        with quietly():
+        with naming_missing_packages(), quietly():
             import tensorflow as tf
         tf.get_logger().setLevel(logging.ERROR)

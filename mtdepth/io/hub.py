@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from mtdepth.errors import UserError
+from mtdepth.errors import UserError, naming_missing_packages
 
 
 def fetch(repository: str, name: str, fix: str) -> Path:
     """The local copy of a hub file, downloaded on first use. `fix` says how to pass one's own."""
-    import huggingface_hub
+    with naming_missing_packages():
+        import huggingface_hub
 
     cached = huggingface_hub.try_to_load_from_cache(repository, name)
     try:

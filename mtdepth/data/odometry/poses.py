@@ -11,7 +11,7 @@ import numpy as np
 
 from mtdepth.data.odometry.cells import is_number, number_in, unix_seconds
 from mtdepth.data.odometry.matching import covered, frame_key, named_times, pick, rows_of, stem_of
-from mtdepth.errors import UserError, first_few
+from mtdepth.errors import UserError, first_few, naming_missing_packages
 from mtdepth.io.files import Row, read_rows
 
 MAX_POSE_GAP_S = 0.5
@@ -34,7 +34,8 @@ class Poses:
 
     def at(self, times_s: np.ndarray, logged_s: np.ndarray) -> np.ndarray:
         """The pose at each time, given those of the lines. NaN outside them, and in long gaps."""
-        from scipy.spatial.transform import Rotation, Slerp
+        with naming_missing_packages():
+            from scipy.spatial.transform import Rotation, Slerp
 
         known = np.isfinite(self.matrices).all(axis=(1, 2)) & np.isfinite(logged_s)
         logged_s, firsts = np.unique(logged_s[known], return_index=True)
@@ -112,7 +113,8 @@ def read_pose_log(path: Path) -> Poses:
 
 def pose_matrices(positions: np.ndarray, quaternions: np.ndarray) -> np.ndarray:
     """[N, 4, 4] from (x, y, z) and (qx, qy, qz, qw). A quaternion's length scales its rotation."""
-    from scipy.spatial.transform import Rotation
+    with naming_missing_packages():
+        from scipy.spatial.transform import Rotation
 
     lengths = np.linalg.norm(quaternions, axis=1)
     turns = Rotation.from_quat(np.where(lengths[:, None] > 0, quaternions, 1.0))
