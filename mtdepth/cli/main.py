@@ -18,6 +18,7 @@ from absl import flags as absl_flags
 
 from mtdepth import __version__
 from mtdepth.cli import parsing, signals
+from mtdepth.core.runtime import claim_process, import_tensorflow
 from mtdepth.errors import UserError, naming_missing_packages
 
 COMMANDS = {
@@ -41,6 +42,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def run() -> None:
+    claim_process()
     sys.exit(main(sys.argv[1:]))
 
 
@@ -88,7 +90,6 @@ def _execute(command: ModuleType, argv: Sequence[str], program: str) -> None:
 
 
 def _import_plugins(paths: list[str]) -> None:
-    from mtdepth.core.runtime import import_tensorflow
     from mtdepth.plugins import import_plugins
 
     import_tensorflow()  # quietly, before a plugin does

@@ -76,21 +76,29 @@ class Cache:
 
     def get(self, key: str, make: Callable[[], Entry], arrays: bool = True) -> Entry:
         """The entry's arrays and note, made and stored if it is absent or damaged."""
+        entry = self.find(key, arrays)
+        if entry is None:
+            entry = make()
+            self.put(key, entry)
+        return entry
+
+    def find(self, key: str, arrays: bool = True) -> Entry | None:
         path = self.folder / key
         with contextlib.suppress(tensorfile.DamagedFile):
             entry = tensorfile.load(path, "" if arrays else None)
             with contextlib.suppress(OSError):
                 os.utime(path)
             return entry
-        entry = make()
+        return None
+
+    def put(self, key: str, entry: Entry) -> None:
         try:
             self._reserve(sum(array.nbytes for array in entry[0].values()) + 4096)
-            tensorfile.save(path, *entry)
+            tensorfile.save(self.folder / key, *entry)
         except OSError as error:
             if not self._told:
                 self._told = True
                 log.info("Not caching more in %s (%s): decoding as it goes.", self.folder, error)
-        return entry
 
     def _reserve(self, size: int) -> None:
         with self._lock:

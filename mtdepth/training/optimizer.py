@@ -22,11 +22,12 @@ def orthogonalised(kernel: tf.Tensor) -> tf.Tensor:
     a root mean square near 1."""
     x = tf.math.l2_normalize(tf.reshape(kernel, [-1, kernel.shape[-1]]), epsilon=1e-30)
     tall, (linear, cubic, quintic) = x.shape[0] >= x.shape[1], NEWTON_SCHULZ
+    identity = tf.eye(min(x.shape))
+    cubic_identity, linear_identity = cubic * identity, linear * identity
     for _ in range(5):
         gram = tf.matmul(x, x, transpose_a=tall, transpose_b=not tall)
         # Nested, since TensorFlow adds three terms in an order that changes from run to run.
-        identity = tf.eye(gram.shape[0])
-        factor = (quintic * gram + cubic * identity) @ gram + linear * identity
+        factor = (quintic * gram + cubic_identity) @ gram + linear_identity
         x = x @ factor if tall else factor @ x
     return max(x.shape) ** 0.5 * tf.reshape(x, kernel.shape)
 

@@ -44,6 +44,8 @@ class Reporter:
         self._pending["skipped"].append(1 - scalars["applied"])
         self._waited_s += waited_s
         self._bar.update()
+        if self._bar.n == self._bar.initial + 1:  # a log file would show no step for 30 s
+            self._bar.refresh()
 
     def summarise(self, step: int) -> None:
         """Log the means of the steps since the last call."""

@@ -115,8 +115,9 @@ class TrainStep:
     ) -> tf.Tensor:
         """Update the weights, or else put batch norm's `statistics` back as they were."""
         applied = self.optimizer.apply(gradients, loss, controls["rate"])
+        was_applied = applied > 0
         for variable, before in zip(self._statistics, statistics, strict=True):
-            assign_locally(variable, tf.where(applied > 0, variable, before))
+            assign_locally(variable, tf.where(was_applied, variable, before))
         for weight, average in self.averages:
             tf.raw_ops.ResourceApplyGradientDescent(  # moves it toward the weight, in place
                 var=average.handle, alpha=controls["averaging_rate"], delta=average - weight.value

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from mtdepth.core.card import ModelCard
 from mtdepth.core.runs import RunFolder
+from mtdepth.core.runtime import uncollected
 from mtdepth.data.batches import Batches
 from mtdepth.errors import UserError
 from mtdepth.layers.forms import Form
@@ -20,6 +21,7 @@ from mtdepth.training import cluster, schedule
 from mtdepth.training.checkpoints import Checkpoints
 from mtdepth.training.monitors import Health, stop_requests
 from mtdepth.training.preparation import TrainingData
+from mtdepth.training.programs import Programs
 from mtdepth.training.reporting import Reporter
 from mtdepth.training.shipped import Shipped
 from mtdepth.training.step import TrainStep
@@ -55,6 +57,7 @@ class Trainer:
         checkpoint_seconds: float | None,
     ) -> None:
         self.folder, self.card, self.data, self.recipe = run, card, data, card.recipe
+        self.programs = Programs(self.recipe)
         self.strategy, gpus = cluster.strategy(), cluster.gpus()
         self.precision = cluster.choose_precision(precision, gpus, self.recipe.encoder)
         replicas = self.strategy.num_replicas_in_sync
@@ -148,7 +151,8 @@ class Trainer:
         with stop_requests() as stop_request:
             while not self.finished:
                 asked_to_stop = stop_request.is_set()
-                unread.append(self._take_step(stream, asked_to_stop))
+                take = self._take_first_step if self.step == self.resumed_from else self._take_step
+                unread.append(take(stream, asked_to_stop))
                 if not (asked_to_stop or reading.is_due or self._needs_results()):
                     continue
                 stop = self._read(unread, reporter)
@@ -160,6 +164,11 @@ class Trainer:
                     raise KeyboardInterrupt(
                         f"Stopped and saved at step {self.step:,}. The same command resumes."
                     )
+
+    def _take_first_step(self, stream: Any, asked_to_stop: bool) -> _Taken:
+        """It traces and compiles the step."""
+        with uncollected(), self.programs.cached():
+            return self._take_step(stream, asked_to_stop)
 
     def _take_step(self, stream: Any, asked_to_stop: bool) -> _Taken:
         before = time.perf_counter()
