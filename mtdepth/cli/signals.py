@@ -6,7 +6,7 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 
 class Terminated(KeyboardInterrupt):
@@ -29,6 +29,21 @@ def as_exceptions() -> Iterator[None]:
     finally:
         for number in numbers:
             signal.signal(number, signal.SIG_DFL)
+
+
+@contextlib.contextmanager
+def as_calls(stop: Callable[[], None]) -> Iterator[None]:
+    """For work without an end: Ctrl-C, SIGTERM and SIGHUP call `stop`, and raise nothing."""
+    before = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in signal.Signals:
+            if signal.getsignal(number) in (_terminate, signal.default_int_handler):
+                before[number] = signal.signal(number, lambda number, frame: stop())
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _terminate(number: int, frame: object) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -14,10 +15,8 @@ from mtdepth.gate.ownership import Record, untouched_json
 from mtdepth.inference.inputs import PREVIEW_ENDINGS, is_video
 from mtdepth.inference.model import Model
 from mtdepth.inference.outputs import all_files
+from mtdepth.inference.writing import CAMERA_ENDING, CLASSES, PREVIEW
 from mtdepth.io.files import StrPath, content_digest, value_digest
-
-CAMERA_ENDING = ".camera.json"
-CLASSES = "classes.json"
 
 
 def preview_ending(source: Path) -> str:
@@ -42,20 +41,21 @@ class Results:
         self._origin = functools.cache(self._origin_of)
         self._folder.claim(self._names())
         self._stale = self._find_stale()
-        self._begun = False
+        self._begun, self._beginning = False, threading.Lock()
 
     def begin(self) -> None:
         """Remove what the new results supersede, and name the classes. Only the first call acts.
 
         It is called once the model has given something, so that a mistaken command costs nothing.
         """
-        if self._begun:
-            return
-        self._begun = True
-        self._folder.remove(self._stale)
-        if self._model.classes and self._lacks_classes():
-            with self._folder.write(CLASSES, model=self._maker) as partial:
-                self._model.classes.write(partial)
+        with self._beginning:
+            if self._begun:
+                return
+            self._folder.remove(self._stale)
+            if self._model.classes and self._lacks_classes():
+                with self._folder.write(CLASSES, model=self._maker) as partial:
+                    self._model.classes.write(partial)
+            self._begun = True
 
     @contextlib.contextmanager
     def write(self, source: Path, ending: str) -> Iterator[Path]:
@@ -83,7 +83,7 @@ class Results:
         endings = [file.ending for name, file in all_files().items() if name in self._outputs]
         camera, may_be_raw = self._model.camera, self._model.unrectified is not False
         for source, stem in self._stems.items():
-            if "preview" in self._outputs:
+            if PREVIEW in self._outputs:
                 yield stem + preview_ending(source)
             if camera and camera.raw and may_be_raw:
                 yield stem + CAMERA_ENDING

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -26,9 +26,10 @@ VIDEO_SUFFIXES = (
     *(".3gp", ".asf", ".flv", ".h264", ".h265", ".hevc", ".m2ts", ".mjpeg", ".mjpg", ".mts"),
     *(".mxf", ".ogv", ".ts", ".vob", ".wmv", ".y4m"),
 )
-_BARE_STREAMS = ("h264", "hevc", "mjpeg", "jpeg_pipe")  # FFmpeg's formats that have no container
+BARE_STREAMS = ("h264", "hevc", "mjpeg", "jpeg_pipe")  # FFmpeg's formats that have no container
 _UNKNOWN_RATE = 30.0  # frames a second
 _BT_601 = 6  # FFmpeg's number for the matrix between RGB and YUV that we write with
+_H264 = {"crf": "18", "preset": "veryfast"}
 
 
 class Frame(NamedTuple):
@@ -64,7 +65,7 @@ class Video:
             raise self._damaged("it holds no frames")
         self.start_s = min(times_s)  # of the first frame, on the file's own clock
         self.times_s = np.sort(times_s) - self.start_s  # of each frame, since the first
-        self.has_times = self._format not in _BARE_STREAMS  # otherwise they are a guess
+        self.has_times = self._format not in BARE_STREAMS  # otherwise they are a guess
         self.stated_frames = len(times_s)
         self.frames_per_s = _mean_rate(self.times_s, stated_rate)
 
@@ -88,7 +89,7 @@ class Video:
                     else:
                         time_s = frame.time - self.start_s
                     count += 1
-                    yield Frame(time_s, functools.partial(_upright_rgb, frame, converter))
+                    yield Frame(time_s, functools.partial(upright_rgb, frame, converter))
         if not count:
             raise self._damaged("none of its frames can be decoded")
 
@@ -159,7 +160,7 @@ def _mean_rate(times_s: np.ndarray, stated_rate: float) -> float:
     return intervals / span_s
 
 
-def _upright_rgb(frame: VideoFrame, converter: VideoReformatter) -> np.ndarray:
+def upright_rgb(frame: VideoFrame, converter: VideoReformatter) -> np.ndarray:
     pixels = converter.reformat(frame, format="rgb24").to_ndarray()
     return np.ascontiguousarray(np.rot90(pixels, round(frame.rotation / 90)))
 
@@ -187,26 +188,53 @@ def video_writer(path: Path, frames_per_s: float) -> Iterator[Callable[[np.ndarr
     It is H.264 in yuv420p, as browsers need, so an odd last row or column is repeated. A failure
     to write, as on a full disk, is an OSError and leaves no file.
     """
-    import av
+    rate, ticks = Fraction(frames_per_s).limit_denominator(10_000), itertools.count()
+    with atomic(path) as partial, _Mp4(partial, rate, 1 / rate, {"movflags": "faststart"}) as mp4:
+        yield lambda pixels: mp4.append(pixels, next(ticks))
 
-    rate = Fraction(frames_per_s).limit_denominator(10_000)
-    with (
-        atomic(path) as partial,
-        av.open(str(partial), "w", "mp4", container_options={"movflags": "faststart"}) as container,
-    ):
-        stream = container.add_stream("libx264", rate, {"crf": "18", "preset": "veryfast"})
-        stream.pix_fmt = "yuv420p"
-        stream.codec_context.colorspace = _BT_601
-        numbers = itertools.count()
 
-        def write(pixels: np.ndarray) -> None:
-            height, width = pixels.shape[:2]
-            even = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
-            frame = av.VideoFrame.from_ndarray(even, "rgb24")
-            frame.pts = next(numbers)
-            if frame.pts == 0:
-                stream.width, stream.height = frame.width, frame.height
-            container.mux(stream.encode(frame))
+@contextlib.contextmanager
+def recording_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
+    """As `video_writer`, for frames that each have a time in seconds and cannot be had again.
 
-        yield write
-        container.mux(stream.encode(None))
+    The file grows in place, a second at a time. So it plays, however the process ends.
+    """
+    growing = {"movflags": "empty_moov", "frag_duration": "1000000", "flush_packets": "1"}
+    with _Mp4(path, Fraction(_UNKNOWN_RATE), Fraction(1, 1000), growing, tune="zerolatency") as mp4:
+        yield lambda pixels, time_s: mp4.append(pixels, round(1000 * time_s))
+
+
+class _Mp4:
+    """Times are whole numbers of `tick_s`. `options` are for the container, and `more` for x264."""
+
+    def __init__(
+        self, path: Path, rate: Fraction, tick_s: Fraction, options: dict[str, str], **more: str
+    ) -> None:
+        import av
+
+        self._container = av.open(str(path.absolute()), "w", "mp4", container_options=options)
+        self._stream = self._container.add_stream("libx264", rate, _H264 | more)
+        self._stream.pix_fmt = "yuv420p"
+        self._stream.codec_context.colorspace = _BT_601
+        self._stream.codec_context.time_base = tick_s
+        self._last_tick = -1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._container:
+            if self._last_tick >= 0:
+                self._container.mux(self._stream.encode(None))
+
+    def append(self, pixels: np.ndarray, tick: int) -> None:
+        import av
+
+        height, width = pixels.shape[:2]
+        if height % 2 or width % 2:
+            pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
+        frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+        if self._last_tick < 0:
+            self._stream.width, self._stream.height = frame.width, frame.height
+        frame.pts = self._last_tick = max(tick, self._last_tick + 1)
+        self._container.mux(self._stream.encode(frame))

@@ -50,18 +50,18 @@ def match_pixels(
     projection = camera.matrix @ motion[:3]
     seen = cv2.transform(np.dstack([pixel_rays(camera), guess]), projection)
     expected = seen[..., :2] / np.maximum(seen[..., 2:], 1e-3)
-    warped = _sampled(neighbour.grey, expected)
+    warped = sampled(neighbour.grey, expected)
     flow = _flow(grey, warped)
     places = pixel_grid(*camera.size) + flow
-    doubt_px = cv2.magnitude(*cv2.split(flow + _sampled(_flow(warped, grey), places)))
-    found = _sampled(expected, places)
+    doubt_px = cv2.magnitude(*cv2.split(flow + sampled(_flow(warped, grey), places)))
+    found = sampled(expected, places)
     last = camera.width - 1, camera.height - 1
     is_shown = cv2.remap(neighbour.shown.view(np.uint8), found, None, cv2.INTER_NEAREST)
     doubt_px[(is_shown & cv2.inRange(places, (0, 0), last)) == 0] = np.inf
     return Matches(rays_of(found, camera), doubt_px)
 
 
-def _sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:
+def sampled(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return cv2.remap(values, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
