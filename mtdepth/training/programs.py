@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import os
 import platform
 import shutil
@@ -17,7 +18,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from mtdepth.core.runtime import is_claimed, processor
 from mtdepth.io.cache import Cache, cache_key
@@ -29,53 +29,58 @@ ROOM_BYTES = 2 * 10**8
 _FLAG = "--tf_xla_persistent_cache"
 
 
-class Programs:
-    """Make it before the first operation, which is when TensorFlow reads its flags."""
+@functools.cache
+def folder() -> Path | None:
+    """Give TensorFlow its folder. Call it before the first operation, which reads the flags."""
+    flags = os.environ.get("TF_XLA_FLAGS", "")
+    if not is_claimed() or _FLAG in flags:
+        return None
+    try:
+        if shutil.disk_usage(tempfile.gettempdir()).free < ROOM_BYTES:
+            return None
+        path = tempfile.mkdtemp(prefix="mtdepth-xla-")
+    except OSError:
+        return None
+    atexit.register(shutil.rmtree, path, ignore_errors=True)
+    os.environ["TF_XLA_FLAGS"] = f'{flags} {_FLAG}_directory="{path}" {_FLAG}_device_types=CPU'
+    return Path(path)
 
-    def __init__(self, recipe: Recipe) -> None:
-        flags = os.environ.get("TF_XLA_FLAGS", "")
-        self.folder = _temporary_folder() if is_claimed() and _FLAG not in flags else None
-        if not self.folder:
-            return
-        self._user = self.folder.stat().st_uid
-        settings = {name: x for name, x in os.environ.items() if name.startswith(("TF_", "XLA_"))}
-        machine = processor() or platform.node(), CORES, tf.__version__, sorted(settings.items())
-        network = recipe.encoder, recipe.height, recipe.width
-        self._key = cache_key(("programs", self._user, machine, network))
-        own_flags = f'{_FLAG}_directory="{self.folder}" {_FLAG}_device_types=CPU'
-        os.environ["TF_XLA_FLAGS"] = f"{flags} {own_flags}"
 
-    @contextlib.contextmanager
-    def cached(self) -> Iterator[None]:
-        """Offer the stored programs to the block, and store those that it compiles."""
-        if not self.folder:
-            yield
-            return
-        cache = Cache()
-        stored = self._stored(cache)
-        for name, code in stored.items():
-            code.tofile(self.folder / name)
+@contextlib.contextmanager
+def cached(recipe: Recipe) -> Iterator[None]:
+    """Offer the stored programs to the block, and store those that it compiles."""
+    offered = folder()
+    if not offered or not offered.is_dir():
         yield
-        if compiled := [path for path in self.folder.iterdir() if path.name not in stored]:
-            new = [(path.name, np.fromfile(path, np.uint8)) for path in compiled]
-            cache.put(self._key, (dict([*new, *stored.items()][:KEPT]), None))
-            with contextlib.suppress(OSError):
-                (cache.folder / self._key).chmod(0o600)
-
-    def _stored(self, cache: Cache) -> dict[str, np.ndarray]:
-        """They are machine code, so in a cache that users share, each takes only their own."""
+        return
+    cache, user = Cache(), offered.stat().st_uid
+    key = cache_key(("programs", user, _compiler(), recipe.encoder, recipe.height, recipe.width))
+    stored = _stored(cache, key, user)
+    for name, code in stored.items():
+        code.tofile(offered / name)
+    yield
+    if compiled := [path for path in offered.iterdir() if path.name not in stored]:
+        new = [(path.name, np.fromfile(path, np.uint8)) for path in compiled]
+        cache.put(key, (dict([*new, *stored.items()][:KEPT]), None))
         with contextlib.suppress(OSError):
-            is_own = (cache.folder / self._key).stat().st_uid == self._user
-            if is_own and (entry := cache.find(self._key)):
-                return entry[0]
-        return {}
+            (cache.folder / key).chmod(0o600)
 
 
-def _temporary_folder() -> Path | None:
-    """One that lasts as long as the process, if there is room."""
+def _compiler() -> object:
+    """All that decides which machine code a computation becomes."""
+    import tensorflow as tf
+
+    settings = [
+        (name, value.partition(_FLAG)[0])
+        for name, value in sorted(os.environ.items())
+        if name.startswith(("TF_", "XLA_"))
+    ]
+    return processor() or platform.node(), CORES, tf.__version__, settings
+
+
+def _stored(cache: Cache, key: str, user: int) -> dict[str, np.ndarray]:
+    """They are machine code, so in a cache that users share, each takes only their own."""
     with contextlib.suppress(OSError):
-        if shutil.disk_usage(tempfile.gettempdir()).free > ROOM_BYTES:
-            folder = tempfile.mkdtemp(prefix="mtdepth-xla-")
-            atexit.register(shutil.rmtree, folder, ignore_errors=True)
-            return Path(folder)
-    return None
+        if (cache.folder / key).stat().st_uid == user and (entry := cache.find(key)):
+            return entry[0]
+    return {}

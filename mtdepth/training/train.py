@@ -16,7 +16,7 @@ from mtdepth.errors import UserError
 from mtdepth.gate.outputs import Inputs, check_place
 from mtdepth.io.files import StrPath
 from mtdepth.recipes import DEFAULT_RECIPE, RECIPES, Recipe, get_recipe
-from mtdepth.training import provenance
+from mtdepth.training import programs, provenance
 from mtdepth.training.cameras import mounting_of
 from mtdepth.training.cluster import PRECISIONS, is_chief
 from mtdepth.training.preparation import TrainingData, prepare
@@ -62,6 +62,7 @@ def train(
     inputs |= {"skip_bad": skip_bad, "init_from": _remembered(init_from)}
     inputs |= {"precision": precision, "checkpoint_seconds": checkpoint_seconds}
     check_place(run.path, may_be="run")
+    programs.folder()  # now, since a teacher runs operations
     with run.locked() if is_chief() else contextlib.nullcontext():
         stored = run.card() if run.exists() and run.checkpoints() else None
         if stored:

@@ -17,11 +17,10 @@ from mtdepth.data.batches import Batches
 from mtdepth.errors import UserError
 from mtdepth.layers.forms import Form
 from mtdepth.models.network import build_network
-from mtdepth.training import cluster, schedule
+from mtdepth.training import cluster, programs, schedule
 from mtdepth.training.checkpoints import Checkpoints
 from mtdepth.training.monitors import Health, stop_requests
 from mtdepth.training.preparation import TrainingData
-from mtdepth.training.programs import Programs
 from mtdepth.training.reporting import Reporter
 from mtdepth.training.shipped import Shipped
 from mtdepth.training.step import TrainStep
@@ -57,7 +56,6 @@ class Trainer:
         checkpoint_seconds: float | None,
     ) -> None:
         self.folder, self.card, self.data, self.recipe = run, card, data, card.recipe
-        self.programs = Programs(self.recipe)
         self.strategy, gpus = cluster.strategy(), cluster.gpus()
         self.precision = cluster.choose_precision(precision, gpus, self.recipe.encoder)
         replicas = self.strategy.num_replicas_in_sync
@@ -167,7 +165,7 @@ class Trainer:
 
     def _take_first_step(self, stream: Any, asked_to_stop: bool) -> _Taken:
         """It traces and compiles the step."""
-        with uncollected(), self.programs.cached():
+        with uncollected(), programs.cached(self.recipe):
             return self._take_step(stream, asked_to_stop)
 
     def _take_step(self, stream: Any, asked_to_stop: bool) -> _Taken:

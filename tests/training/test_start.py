@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from mtdepth.training.programs import KEPT, Programs
+from mtdepth.training import programs
+from mtdepth.training.programs import KEPT
 from tests.support import MTDEPTH, TINY, checkpoint, python, tiny
 
 
@@ -19,14 +20,15 @@ def start(tmp_path, monkeypatch):
 
     def run(*compiled):
         monkeypatch.setenv("TF_XLA_FLAGS", "")
-        programs = Programs(tiny())
-        with programs.cached():
-            offered = {path.name: path.read_text() for path in programs.folder.iterdir()}
+        programs.folder.cache_clear()
+        with programs.cached(tiny()):
+            offered = {path.name: path.read_text() for path in programs.folder().iterdir()}
             for name in compiled:
-                (programs.folder / name).write_text(name.upper())
+                (programs.folder() / name).write_text(name.upper())
         return offered
 
-    return run
+    yield run
+    programs.folder.cache_clear()
 
 
 def test_the_newest_programs_are_offered_to_the_next_run(start):
@@ -54,7 +56,8 @@ def test_programs_that_may_not_fit_are_not_offered(start, tmp_path, monkeypatch,
 
 def test_a_users_own_program_keeps_its_xla_flags(monkeypatch):
     monkeypatch.setenv("TF_XLA_FLAGS", "--tf_xla_auto_jit=0")
-    with Programs(tiny()).cached():
+    programs.folder.cache_clear()
+    with programs.cached(tiny()):
         assert os.environ["TF_XLA_FLAGS"] == "--tf_xla_auto_jit=0"
 
 
@@ -79,7 +82,7 @@ def test_a_run_with_stored_programs_compiles_none_and_gets_the_same_weights(stre
         entries = Path(tmp_path, "cache/entries").iterdir()
         return checkpoint(out)[0], [p.read_bytes() for p in entries if b"xla_" in p.read_bytes()]
 
-    (first, programs), (second, programs_after) = train(tmp_path / "a"), train(tmp_path / "b")
-    assert len(programs) == 1 and programs_after == programs
+    (first, stored), (second, stored_after) = train(tmp_path / "a"), train(tmp_path / "b")
+    assert len(stored) == 1 and stored_after == stored
     assert all(np.array_equal(first[name], second[name]) for name in first)
     assert not list(folders["TMPDIR"].glob("mtdepth-xla-*"))
