@@ -9,7 +9,7 @@ import math
 import os
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import cv2
@@ -215,9 +215,7 @@ def to_network_size(image: np.ndarray, height: int, width: int) -> np.ndarray:
     """
     if image.shape[:2] == (height, width):
         return image
-    ratios = image.shape[0] / height, image.shape[1] / width
-    nearest = max(1, int(max(ratios) + 0.5))
-    down, across = (min(nearest, math.ceil(ratio)) for ratio in ratios)
+    down, across = resizing_block(image.shape[:2], (height, width))
 
     def resize(values: np.ndarray) -> np.ndarray:
         # In float32, because OpenCV's 8-bit resizes round in their own way at each stage.
@@ -228,6 +226,13 @@ def to_network_size(image: np.ndarray, height: int, width: int) -> np.ndarray:
 
     # A channel at a time: a whole photo in float32 takes over half a gigabyte.
     return cv2.merge([resize(channel) for channel in cv2.split(image)])
+
+
+def resizing_block(old: Sequence[int], new: Sequence[int]) -> tuple[int, int]:
+    """How many pixels `to_network_size` averages, down and across. Sizes are (height, width)."""
+    ratios = old[0] / new[0], old[1] / new[1]
+    nearest = max(1, int(max(ratios) + 0.5))
+    return min(nearest, math.ceil(ratios[0])), min(nearest, math.ceil(ratios[1]))
 
 
 def resize_bilinear(values: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -15,6 +15,10 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("float16", False, "Store weights as float16 (onnx, litert).", flags)
     text = "Give metres for any resize of the training camera's images, not only for their size."
     absl_flags.DEFINE_bool("same_camera", False, text, flags)
+    text = "WIDTHxHEIGHT. Fix every shape for one image of this size, as edge runtimes need."
+    absl_flags.DEFINE_string("input_size", None, text, flags)
+    absl_flags.DEFINE_bool("int8", False, "Compute in 8 bits (onnx, litert). Needs --data.", flags)
+    define_path(flags, "data", "Frames from the camera, which calibrate and judge --int8.")
     define_frame_kind(flags)
     define_plugin(flags)
 
@@ -29,5 +33,13 @@ def main(flags: absl_flags.FlagValues) -> None:
         unrectified=frame_kind(flags),
         float16=flags.float16,
         same_camera=flags.same_camera,
+        input_size=flags.input_size,
+        int8=flags.int8,
+        data=flags.data,
     )
-    print(f"Wrote {flags.out}. Its depth is within {difference:.1e} of the model's (median).")
+    within = (
+        f"{difference:.1%} of the model's (mean)"
+        if flags.int8
+        else f"{difference:.1e} of the model's (median)"
+    )
+    print(f"Wrote {flags.out}. Its depth is within {within}.")

@@ -37,6 +37,7 @@ class ModelCard:
     plugins: dict[str, Origin] = dataclasses.field(default_factory=dict)  # see `plugins.used_by`
     mounting: Mounting | None = None  # of the training camera, if the ground under it was steady
     same_camera: bool = False  # whether an export takes any resize to be the training camera's
+    input_size: tuple[int, int] | None = None  # (width, height), for an export of fixed shapes
 
     @property
     def camera(self) -> Camera | None:
@@ -71,6 +72,11 @@ class ModelCard:
             return None
         return self.camera.width, math.ceil(self.camera.height / self.top_share)
 
+    def kept_rows(self, width: int, height: int) -> int:
+        """How many rows, from the top, the network sees of such an image from its own camera."""
+        is_uncut = self.uncut_size and same_aspect(self.uncut_size, (width, height))
+        return int(height * self.top_share) if is_uncut else height
+
     def to_json(self) -> dict[str, Any]:
         return {
             "recipe": dataclasses.asdict(self.recipe),
@@ -84,6 +90,7 @@ class ModelCard:
             "plugins": {name: dataclasses.asdict(origin) for name, origin in self.plugins.items()},
             "mounting": self.mounting and dataclasses.asdict(self.mounting),
             "same_camera": self.same_camera,
+            "input_size": self.input_size,
             "trained_on": sorted(self.trained_on),
         }
 
@@ -103,6 +110,7 @@ class ModelCard:
                 {name: Origin(**origin) for name, origin in values.get("plugins", {}).items()},
                 Mounting(**values["mounting"]) if values.get("mounting") else None,
                 bool(values.get("same_camera")),
+                tuple(values["input_size"]) if values.get("input_size") else None,
             )
             if (card.recipe.depth and not card.cameras) or (
                 card.recipe.semantic and not card.classes

@@ -90,7 +90,7 @@ class RunFolder:
     def describe(self, card: ModelCard, about: dict[str, Any], samples: dict[str, str]) -> None:
         """Write all that is fixed when a run starts. `samples` maps names to content digests."""
         values = card.to_json()
-        elsewhere = "cameras", "classes", "trained_on", "unrectified", "same_camera"
+        elsewhere = "cameras", "classes", "trained_on", "unrectified", "same_camera", "input_size"
         own = {name: value for name, value in values.items() if name not in elsewhere}
         # First, so that a process killed here leaves a folder that is known as a run.
         write_json(

@@ -12,6 +12,7 @@ class WithFlip:
 
     def __init__(self, backend: Backend) -> None:
         self._backend, self.card, self.rectifies = backend, backend.card, backend.rectifies
+        self.size = backend.size
 
     def __call__(self, images: np.ndarray) -> Arrays:
         outputs = self._backend(images)

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import re
 from pathlib import Path
 
-import numpy as np
-
-from mtdepth.core.card import ModelCard
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.core.weights import read_weights
 from mtdepth.errors import UserError
+from mtdepth.exporting.frames import Frames, judge, read_frames
+from mtdepth.exporting.sizes import for_frames, frame_size
 from mtdepth.gate.outputs import check_new
-from mtdepth.geometry.camera import same_aspect
 from mtdepth.inference.model import Model
-from mtdepth.inference.prediction import Arrays
 from mtdepth.io.files import StrPath, atomic
 
 FORMATS = ("saved_model", "onnx", "litert", "weights")
@@ -37,35 +33,50 @@ def export(
     unrectified: bool | None = None,
     float16: bool = False,
     same_camera: bool = False,
+    input_size: str | tuple[int, int] | None = None,
+    int8: bool = False,
+    data: StrPath | None = None,
 ) -> float:
     """Export a run folder, a SavedModel or a weights file to `out`, which must be new.
 
-    Returns the export's median relative difference in depth from the model. With `unrectified` it
-    takes raw frames. `float16` halves a LiteRT or ONNX file by rounding its weights. With
-    `same_camera` it gives metres for any resize of the training camera's images.
+    Args:
+        model: The model to export.
+        out: The file, or for a SavedModel the folder.
+        format: By default, as the suffix of `out` says.
+        unrectified: Whether the export takes raw frames.
+        float16: Halve a LiteRT or ONNX file by rounding its weights.
+        same_camera: Give metres for any resize of the training camera's images.
+        input_size: "WIDTHxHEIGHT", or a pair: fix every shape, for one image of that size.
+        int8: Compute in 8-bit integers, in a LiteRT or ONNX file.
+        data: Frames from the camera, which calibrate and judge `int8`.
+
+    Returns:
+        The export's relative difference in depth from the model: the median, or for int8 the mean.
     """
     path = Path(out)
     format = _format_of(path, format)
-    if float16 and format not in ("onnx", "litert"):
-        raise UserError(
-            "--float16 is for --format=litert or onnx. Drop it, or choose one of those."
-        )
+    _check_numbers(format, float16, int8, data)
     check_new(path)
     if path.is_dir() and format != "saved_model":
         raise UserError(f"--out: {path} is a folder. Give the name of the file to write.")
     card, weights = read_weights(Path(model))
-    unrectified, same_camera = _frame_kind(card, unrectified), same_camera or card.same_camera
-    card = dataclasses.replace(card, unrectified=unrectified, same_camera=same_camera)
+    card = for_frames(card, unrectified, same_camera, input_size)
+    if input_size and format == "weights":
+        raise UserError("--input_size is for a graph, and --format=weights has none. Drop it.")
+    frames = read_frames(Path(data), card, frame_size(card)) if data else Frames([], [])
     import_tensorflow()
     from mtdepth.exporting import formats
-    from mtdepth.exporting.probe import probe_for
+    from mtdepth.exporting.probe import difference_on_probes
     from mtdepth.inference.keras_backend import KerasBackend
 
     reference = Model(KerasBackend(card, weights, model))
+    numbers = formats.Numbers(float16, frames.calibrating)
     with atomic(path) as partial:
-        probe = probe_for(reference.network, card)
         try:
-            got = formats.WRITERS[format](reference.network, card, partial, float16)(probe)
+            run = formats.WRITERS[format](reference.network, card, partial, numbers)
+            if int8:
+                return judge(reference, run, frames.judging)
+            return difference_on_probes(reference, run, float16)
         except (UserError, OSError, MemoryError):
             raise
         except Exception as error:  # the converters' errors share no base class
@@ -73,7 +84,18 @@ def export(
                 f"The model cannot be converted to {format} ({error!r:.600}). If its encoder is a "
                 "plugin's, replace that operator, or choose another --format."
             ) from error
-        return _difference(reference, probe, got, float16)
+
+
+def _check_numbers(format: str, float16: bool, int8: bool, data: StrPath | None) -> None:
+    for flag, is_set in ("--float16", float16), ("--int8", int8):
+        if is_set and format not in ("onnx", "litert"):
+            raise UserError(
+                f"{flag} is for --format=litert or onnx. Drop it, or choose one of those."
+            )
+    if float16 and int8:
+        raise UserError("--float16 and --int8 are two ways to store the weights. Give one.")
+    if int8 != bool(data):
+        raise UserError("--int8 is calibrated on the frames of --data=DIR. Give both, or neither.")
 
 
 def _format_of(path: Path, stated: str | None) -> str:
@@ -90,29 +112,3 @@ def _format_of(path: Path, stated: str | None) -> str:
             "saved_model is a folder, with none."
         )
     return named
-
-
-def _frame_kind(card: ModelCard, stated: bool | None) -> bool | None:
-    stated = card.unrectified if stated is None else stated
-    camera = card.camera
-    if stated is None and camera and camera.raw and same_aspect(camera.size, camera.raw.size):
-        raise UserError(
-            "This model learned on rectified frames, and the camera's raw frames have the same "
-            "shape. Say which the export will be given: --unrectified (raw) or --rectified."
-        )
-    return stated
-
-
-def _difference(reference: Model, probe: np.ndarray, got: Arrays, float16: bool) -> float:
-    """Refuse unless every output is within its tolerance. Returns the difference in depth."""
-    expected = reference.predict(probe, unrectified=bool(reference.unrectified)).maps
-    differences = {}
-    for output in reference.outputs:
-        difference = differences[output.name] = output.difference(got, expected)
-        if not difference <= (output.float16_tolerance if float16 else output.tolerance):
-            raise UserError(
-                f"The export differs from the model ({output.name} by {difference:.1e}), so it "
-                "was not written. Drop --float16 if it is set, and install the versions in "
-                "constraints.txt."
-            )
-    return differences.get("disparity", 0.0)

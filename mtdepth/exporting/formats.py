@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -16,7 +16,8 @@ from mtdepth.core.card import ModelCard
 from mtdepth.core.runtime import quietly
 from mtdepth.core.weights import CARD_NAME, SAVED_MODEL_CARD, read_weights, write_weights_file
 from mtdepth.errors import import_extra
-from mtdepth.exporting.graph import IMAGE, serving_function
+from mtdepth.exporting.graph import image_spec, serving_function
+from mtdepth.exporting.int8 import litert_in_int8, onnx_in_int8
 from mtdepth.inference.backends import LiteRTBackend, OnnxBackend
 from mtdepth.inference.keras_backend import KerasBackend
 from mtdepth.inference.model import Model
@@ -30,6 +31,13 @@ ONNX_OPSET = 18
 Runner = Callable[[np.ndarray], Arrays]
 
 
+class Numbers(NamedTuple):
+    """How an ONNX or LiteRT file stores its weights, if not as float32."""
+
+    float16: bool
+    int8_frames: Sequence[np.ndarray]  # that calibrate it; empty for no int8
+
+
 def _module(network: keras.Model, card: ModelCard, form: Form) -> tf.Module:
     # Plain variables on a plain module: saving the Keras model would store each weight twice.
     module = tf.Module()
@@ -38,7 +46,9 @@ def _module(network: keras.Model, card: ModelCard, form: Form) -> tf.Module:
     return module
 
 
-def write_saved_model(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+def write_saved_model(
+    network: keras.Model, card: ModelCard, path: Path, numbers: Numbers
+) -> Runner:
     module = _module(network, card, Form.CPU_INFERENCE)
     tf.saved_model.save(module, str(path), signatures=module.serve)
     write_json(path / SAVED_MODEL_CARD, {**card.to_json(), "weights": list(named_weights(network))})
@@ -51,15 +61,18 @@ def write_saved_model(network: keras.Model, card: ModelCard, path: Path, float16
     return run
 
 
-def write_onnx(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+def write_onnx(network: keras.Model, card: ModelCard, path: Path, numbers: Numbers) -> Runner:
     onnx, tf2onnx = import_extra("onnx", "onnx"), import_extra("tf2onnx", "onnx")
     os.environ["TF2ONNX_CATCH_ERRORS"] = "FALSE"  # or it copies every weight for each of its passes
     function = serving_function(network, card, Form.CONVERTER)
     with quietly():
-        model, _ = tf2onnx.convert.from_function(function, [IMAGE], opset=ONNX_OPSET)
+        model, _ = tf2onnx.convert.from_function(function, [image_spec(card)], opset=ONNX_OPSET)
     _store_captured(onnx, model.graph, function.get_concrete_function())
     _round_scales_up(onnx, model.graph)
-    if float16:
+    if numbers.int8_frames:
+        with quietly():
+            model = onnx_in_int8(model, numbers.int8_frames)
+    if numbers.float16:
         _halve_weights(onnx, model.graph)
     model.metadata_props.add(key=CARD_NAME, value=json_text(card.to_json()))
     path.write_bytes(model.SerializeToString())
@@ -102,24 +115,31 @@ def _halve_weights(onnx: Any, graph: Any) -> None:
                 graph.node.insert(0, cast)
 
 
-def write_litert(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+def write_litert(network: keras.Model, card: ModelCard, path: Path, numbers: Numbers) -> Runner:
     import_extra("ai_edge_litert.interpreter", "litert")
     module = _module(network, card, Form.CONVERTER)
-    with quietly():
+
+    def new_converter() -> Any:
         function = module.serve.get_concrete_function()
         converter = tf.lite.TFLiteConverter.from_concrete_functions([function], module)
         converter.target_spec.supported_ops = [tf.lite.OpsSet.TFLITE_BUILTINS]
-        if float16:
+        if numbers.float16:
             converter.optimizations = [tf.lite.Optimize.DEFAULT]
             converter.target_spec.supported_types = [tf.float16]
-        path.write_bytes(converter.convert())
+        return converter
+
+    with quietly():
+        content = new_converter().convert()
+        if numbers.int8_frames:
+            content = litert_in_int8(content, new_converter(), numbers.int8_frames)
+    path.write_bytes(content)
     # LiteRT's convention for a model's associated files: a zip archive at its end.
     with zipfile.ZipFile(path, "a", zipfile.ZIP_DEFLATED) as appended:
         appended.writestr(CARD_NAME, json_text(card.to_json()))
     return LiteRTBackend(path).results
 
 
-def write_weights(network: keras.Model, card: ModelCard, path: Path, float16: bool) -> Runner:
+def write_weights(network: keras.Model, card: ModelCard, path: Path, numbers: Numbers) -> Runner:
     write_weights_file(path, card, {name: x.numpy() for name, x in named_weights(network).items()})
     model = Model(KerasBackend(*read_weights(path), path))
     return lambda images: dict(model.predict(images, unrectified=bool(card.unrectified)).maps)

@@ -1,23 +1,48 @@
-"""The pictures on which an export is compared with its model."""
+"""Comparing an export with its model, on pictures made for that."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from mtdepth.core.card import ModelCard
+from mtdepth.errors import UserError
+from mtdepth.exporting.sizes import frame_size
 from mtdepth.images import resize_bilinear
+from mtdepth.inference.model import Model
+from mtdepth.inference.prediction import Arrays
 from mtdepth.layers.trust import maps_of, trust_of
 
 COARSE = 4  # a picture has one value for this many of the network's pixels, along each side
 STEPS, STEP = 12, 16.0  # of the search for a familiar picture; in grey levels
 
 
-def probe_for(network: keras.Model, card: ModelCard) -> np.ndarray:
+def difference_on_probes(
+    reference: Model, run: Callable[[np.ndarray], Arrays], float16: bool
+) -> float:
+    """Refuse unless every output is within its tolerance. Returns the difference in depth."""
+    probes = _probes(reference.network, reference.card)
+    parts = [run(probe[None]) for probe in probes]  # a graph of fixed shapes takes one at a time
+    got = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    expected = reference.predict(probes, unrectified=bool(reference.unrectified)).maps
+    differences = {}
+    for output in reference.outputs:
+        difference = differences[output.name] = output.difference(got, expected)
+        if not difference <= (output.float16_tolerance if float16 else output.tolerance):
+            raise UserError(
+                f"The export differs from the model ({output.name} by {difference:.1e}), so it "
+                "was not written. Drop --float16 if it is set, and install the versions in "
+                "constraints.txt."
+            )
+    return differences.get("disparity", 0.0)
+
+
+def _probes(network: keras.Model, card: ModelCard) -> np.ndarray:
     """Two smooth random pictures, at the size of the frames that the export is for."""
-    camera = card.camera and (card.camera.raw if card.unrectified else card.camera)
-    width, height = camera.size if camera else (card.recipe.width + 7, card.recipe.height + 5)
+    width, height = frame_size(card)
     coarse = np.random.default_rng(0).integers(0, 256, (2, 12, 24, 3), np.uint8)
     pictures = _familiar(coarse[0], network), coarse[1]
     return np.stack([resize_bilinear(picture, height, width) for picture in pictures])

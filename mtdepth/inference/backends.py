@@ -29,6 +29,10 @@ class Backend(Protocol):
     card: ModelCard
 
     @property
+    def size(self) -> tuple[int, int]:
+        """The (height, width) of the images that it takes."""
+
+    @property
     def rectifies(self) -> bool:
         """Whether its graph takes raw frames."""
 
@@ -85,8 +89,22 @@ class FileBackend(abc.ABC):
     def rectifies(self) -> bool:
         return bool(self.card.unrectified)
 
+    @property
+    def size(self) -> tuple[int, int]:
+        card = self.card
+        if card.input_size:
+            return card.kept_rows(*card.input_size), card.input_size[0]
+        if card.unrectified and card.camera and card.camera.raw:
+            return card.camera.raw.height, card.camera.raw.width
+        return card.recipe.height, card.recipe.width
+
     def __call__(self, images: np.ndarray) -> Arrays:
-        results = self.results(images)
+        below = self.card.input_size[1] - images.shape[1] if self.card.input_size else 0
+        if below:  # the graph cuts the bonnet's rows off, and puts them back
+            results = self.results(np.pad(images, [(0, 0), (0, below), (0, 0), (0, 0)]))
+            results = {name: values[:, :-below] for name, values in results.items()}
+        else:
+            results = self.results(images)
         return {out.name: out.from_results(results) for out in outputs_of(self.card.recipe)}
 
     def fingerprint(self) -> str:
@@ -119,13 +137,14 @@ class LiteRTBackend(FileBackend):
         try:
             with zipfile.ZipFile(path) as appended, appended.open(CARD_NAME) as file:
                 text = file.read(limits.LIST_BYTES).decode()
+            self.card = ModelCard.from_json(parse_json(text, path), path)
             interpreter = litert.Interpreter(str(path), num_threads=min(CORES, 16))
             self._run = interpreter.get_signature_runner()
+            width, height = self.card.input_size or (2, 2)
             with quietly():  # it announces its delegate on the first call
-                self._run(image=np.zeros((1, 2, 2, 3), np.uint8))
+                self._run(image=np.zeros((1, height, width, 3), np.uint8))
         except (zipfile.BadZipFile, KeyError, ValueError, RuntimeError) as error:
             raise UserError(f"{path} is damaged, or not from mtdepth. Export it again.") from error
-        self.card = ModelCard.from_json(parse_json(text, path), path)
 
     def results(self, images: np.ndarray) -> Arrays:
         with self._lock:

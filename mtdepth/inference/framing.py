@@ -10,25 +10,24 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from mtdepth.core.card import ModelCard
 from mtdepth.errors import UserError
 from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera, check_focal, same_aspect
 from mtdepth.images import remap, resize_bilinear, resize_nearest, to_8_bits, to_network_size
 from mtdepth.inference import lens, pitch
+from mtdepth.inference.backends import Backend
 from mtdepth.inference.job import Job
 from mtdepth.inference.viewpoint import Viewpoint
 from mtdepth.io.limits import check_pixels
 
 
 class Framer:
-    """Makes one model's jobs. `unrectified` is the kind of frames where a job does not say, and
-    `graph_rectifies` whether the model's graph takes raw frames."""
+    """Makes one model's jobs. `unrectified` is the kind of frames where a job does not say."""
 
-    def __init__(self, card: ModelCard, unrectified: bool | None, graph_rectifies: bool) -> None:
-        self._card, self._camera = card, card.camera
-        self._unrectified, self._graph_rectifies = unrectified, graph_rectifies
-        self._size = card.recipe.height, card.recipe.width
+    def __init__(self, backend: Backend, unrectified: bool | None) -> None:
+        self._card, self._camera = backend.card, backend.card.camera
+        self._unrectified, self._graph_rectifies = unrectified, backend.rectifies
+        self._size = backend.size
         self.check_kind(unrectified)
 
     def job(self, image: np.ndarray, viewpoint: Viewpoint) -> Job:
@@ -41,9 +40,7 @@ class Framer:
             return self._raw_job(image, viewpoint, may_be_resized)
         rows, camera, note = height, None, ""
         if viewpoint.focal_px is None:
-            uncut = self._card.uncut_size
-            if uncut and same_aspect(uncut, (width, height)):
-                rows = int(height * self._card.top_share)
+            rows = self._card.kept_rows(width, height)
             camera, note = self._training_camera(width, height, rows, may_be_resized)
         elif self._camera:
             camera, note = self._other_camera(width, height, viewpoint)
@@ -161,7 +158,7 @@ class Framer:
             raise UserError(f"{problem} Pass --same_camera if it is one of those, resized.")
         image = resize_bilinear(image, raw.height, raw.width)
         rectified = remap(image, self._source_pixels)
-        pixels = image if self._graph_rectifies else to_network_size(rectified, *self._size)
+        pixels = to_network_size(image if self._graph_rectifies else rectified, *self._size)
         camera, rows = self._card.camera_for(*self._camera.size), len(rectified)
         mask, through = self._mask(rectified, True), self._lens(camera, rows, viewpoint)
         return Job(rectified, pixels, camera, rows, mask, _pitch_note(viewpoint), through, True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mtdepth.geometry.camera import Camera
-from mtdepth.images import resize_bilinear, resize_nearest
+from mtdepth.images import resize_nearest
 from mtdepth.inference.lens import Lens
 from mtdepth.inference.outputs.base import Output
 from mtdepth.inference.outputs.uncertainty import is_withheld
@@ -44,8 +44,7 @@ class Job:
         hidden, notes = self._hidden(inside)
         maps = {}
         for output in outputs:
-            resize = resize_bilinear if output.is_smooth else resize_nearest
-            values = resize(small[output.name], self.rows, width)
+            values = output.resized(small[output.name], self.rows, width)
             for name, result in output.results(values, width, depth_scale).items():
                 for pixels in hidden if output.needs_scene else ():
                     result[pixels] = output.no_value

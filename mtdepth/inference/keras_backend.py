@@ -14,13 +14,14 @@ from mtdepth.errors import UserError, first_few
 from mtdepth.inference.outputs import TRAINING_ONLY, outputs_of
 from mtdepth.io.files import value_digest
 from mtdepth.layers.forms import has_gpu, inference_form, using
+from mtdepth.layers.resampling import enlarged
 from mtdepth.models.network import build_network
 from mtdepth.models.weights import load_matching
 from mtdepth.recipes import Recipe
 
 
 def run_network(network: keras.Model, recipe: Recipe, pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-    """Each output's [N, h, w], from float32 pixels in [0, 255] at the network's size."""
+    """Each output's float32 [N, h, w, 1], from float32 pixels in [0, 255] at the network's size."""
     raw, outputs = network(pixels * (1 / 255)), outputs_of(recipe)
     if unknown := set(raw) - {output.source for output in outputs} - TRAINING_ONLY:
         raise UserError(
@@ -28,7 +29,8 @@ def run_network(network: keras.Model, recipe: Recipe, pixels: tf.Tensor) -> dict
             "mtdepth/inference/outputs."
         )
     size = recipe.height, recipe.width
-    return {output.name: output.from_network(raw[output.source], size) for output in outputs}
+    maps = {out.name: out.from_network(raw[out.source], size) for out in outputs}
+    return {out.name: enlarged(maps[out.name], size, out.is_smooth) for out in outputs}
 
 
 class KerasBackend:
@@ -38,7 +40,7 @@ class KerasBackend:
 
     def __init__(self, card: ModelCard, weights: dict[str, np.ndarray], source: object) -> None:
         plugins.require(card.plugins, card.recipe, source, "encoder")
-        self.card = card
+        self.card, self.size = card, (card.recipe.height, card.recipe.width)
         self.network = build_network(card.recipe, card.class_count)
         if missing := load_matching(self.network, weights):
             raise UserError(
@@ -71,7 +73,9 @@ class KerasBackend:
 
     def _maps(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         with using(inference_form()):
-            return run_network(self.network, self.card.recipe, tf.cast(images, tf.float32))
+            maps = run_network(self.network, self.card.recipe, tf.cast(images, tf.float32))
+        outputs = outputs_of(self.card.recipe)
+        return {out.name: tf.cast(maps[out.name][..., 0], out.dtype) for out in outputs}
 
     def _scores(self, images: tf.Tensor) -> tf.Tensor:
         with using(inference_form()):

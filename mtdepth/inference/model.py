@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from mtdepth.core.classes import ClassTable
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
-from mtdepth.images import resize_nearest
+from mtdepth.images import resize_nearest, to_network_size
 from mtdepth.inference.backends import Backend, open_backend
 from mtdepth.inference.framing import Framer
 from mtdepth.inference.job import Job
@@ -20,6 +20,7 @@ from mtdepth.inference.lens import as_trained
 from mtdepth.inference.outputs import outputs_of
 from mtdepth.inference.pitch import VOTERS
 from mtdepth.inference.prediction import Arrays, Prediction
+from mtdepth.inference.stream import stream
 from mtdepth.inference.viewpoint import TRAINING_CAMERA, Pair, Viewpoint
 from mtdepth.io.files import StrPath
 from mtdepth.io.parallel import evenly
@@ -46,7 +47,9 @@ class Model:
         self.unrectified = self.card.unrectified if unrectified is None else unrectified
         self.outputs = outputs_of(self.recipe)
         self.batch_size = max(1, BATCH_PIXELS // (self.size[0] * self.size[1]))
-        self.framer = Framer(self.card, self.unrectified, backend.rectifies)
+        if self.card.input_size:
+            self.batch_size = 1
+        self.framer = Framer(backend, self.unrectified)
 
     @property
     def camera(self) -> Camera | None:
@@ -76,7 +79,13 @@ class Model:
         Returns "disparity", as a fraction of width, "labels" and "uncertainty", each [N, h, w].
         """
         self.framer.check_kind(False)
-        return self._call(images)
+        if self.backend.size == self.size:
+            return self._call(images)
+        outputs = self._call(np.stack([to_network_size(x, *self.backend.size) for x in images]))
+        return {
+            out.name: np.stack([out.resized(values, *self.size) for values in outputs[out.name]])
+            for out in self.outputs
+        }
 
     def predict(
         self,
@@ -118,6 +127,19 @@ class Model:
         results = [finish() for finish in self.run_jobs(jobs)]
         return Prediction.stacked(results) if images.ndim == 4 else results[0]
 
+    def stream(
+        self, frames: Iterable[np.ndarray] | StrPath | int, steady: bool = False, **keywords: Any
+    ) -> Generator[Prediction, None, None]:
+        """`predict` for each frame in order, while the next ones are read and run.
+
+        Args:
+            frames: Any iterable of RGB frames, which is read on another thread. Or a video file,
+                a camera's number or a stream's URL.
+            steady: Calm the flicker of depth and labels, from past frames only.
+            **keywords: Those of `predict`.
+        """
+        return stream(self, frames, steady, Viewpoint(**keywords))
+
     def job(self, image: np.ndarray, viewpoint: Viewpoint = TRAINING_CAMERA) -> Job:
         """The part of `predict` before the network, which any thread may do."""
         return self.framer.job(image, viewpoint)
@@ -136,6 +158,8 @@ class Model:
         ]
 
     def _call(self, images: np.ndarray) -> Arrays:
+        if len(images) <= self.batch_size:
+            return self.backend(images)
         starts = range(0, len(images), self.batch_size)
         parts = [self.backend(images[start : start + self.batch_size]) for start in starts]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -147,7 +171,7 @@ class Model:
         smooth = {output.name for output in self.outputs if output.is_smooth}
         seen = as_trained(image, lens, trained, self.run, smooth)
         maps, inside = seen.outputs, seen.inside
-        squashed = functools.cache(lambda: self.run(job.pixels[None]))
+        squashed = functools.cache(lambda: self._call(job.pixels[None]))
         for output in self.outputs:
             values = maps[output.name] = output.through_lens(maps[output.name], seen)
             if not output.needs_scene and not inside.all():

@@ -23,13 +23,12 @@ Backward = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
 
 def conv2d(x: tf.Tensor, kernel: tf.Tensor, stride: int, padding: str) -> tf.Tensor:
     """`tf.nn.conv2d`, which for a batch of one falls to oneDNN's reference kernel in TensorFlow
-    2.22, hundreds of times slower. Two other operators do not."""
+    2.22 without AVX-512, hundreds of times slower. A 3D convolution does not."""
     form, batch = current_form(), x.shape[0]
-    strides = [1, stride, stride, 1]
-    if form is Form.CPU_INFERENCE and batch in (None, 1):  # the faster one, without a gradient
-        return tf.raw_ops.Conv(input=x, filter=kernel, strides=strides, padding=padding)
-    if batch == 1 and form is not Form.CONVERTER and not has_gpu():
-        return tf.nn.conv3d(x[None], kernel[None], [1, *strides], padding)[0]
+    may_be_one = batch is None and form is Form.CPU_INFERENCE
+    if may_be_one or (batch == 1 and form is not Form.CONVERTER and not has_gpu()):
+        strides = [1, 1, stride, stride, 1]
+        return tf.squeeze(tf.nn.conv3d(tf.expand_dims(x, 1), kernel[None], strides, padding), 1)
     return tf.nn.conv2d(x, kernel, stride, padding)
 
 

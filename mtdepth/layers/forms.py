@@ -18,7 +18,7 @@ import tensorflow as tf
 class Form(enum.Enum):
     PLAIN = enum.auto()
     CPU_TRAINING = enum.auto()  # see `cpu_kernels`; not for XLA
-    CPU_INFERENCE = enum.auto()  # has no gradient
+    CPU_INFERENCE = enum.auto()  # for any batch size
     CONVERTER = enum.auto()  # the operators that ONNX and LiteRT know
 
 

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from mtdepth.images import resizing_block
 from mtdepth.layers.forms import Form, current_form
 
 
@@ -18,8 +19,8 @@ def upsample(features: tf.Tensor, method: str) -> tf.Tensor:
     if current_form() is Form.PLAIN:
         near = 0.75 if method == "bilinear" else 1.0
         return _double(_double(features, 1, near), 2, near)
-    size = [2 * features.shape[1], 2 * features.shape[2]]
-    return tf.cast(tf.image.resize(features, size, method), features.dtype)
+    size = 2 * features.shape[1], 2 * features.shape[2]
+    return tf.cast(enlarged(features, size, method == "bilinear"), features.dtype)
 
 
 class Upsample(keras.layers.Layer):
@@ -81,7 +82,48 @@ class Resize(keras.layers.Layer):
 
 
 def to_network_size(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
-    """`images.to_network_size` for float32 [B, H, W, 3] whose size is known only at run time."""
+    """`images.to_network_size` for float32 [B, H, W, 3]."""
+    if None in image.shape[1:3]:
+        return _from_any_size(image, height, width)
+    if image.shape[1:3] == (height, width):
+        return image
+    down, across = block = resizing_block(image.shape[1:3], (height, width))
+    larger = resized(image, (down * height, across * width))
+    halves = tf.nn.avg_pool2d(larger, block, block, "VALID") / 2
+    # This is `tf.round` of twice that, with ties to even, which LiteRT's GPU delegate lacks.
+    return tf.floor(0.25 + halves) - tf.floor(0.25 - halves)
+
+
+def resized(maps: tf.Tensor, size: Any) -> tf.Tensor:
+    """[B, H, W, C] at (height, width), bilinearly. It adds no operator that would do nothing."""
+    if isinstance(size, tuple) and maps.shape[1:3] == size:
+        return maps
+    return tf.image.resize(maps, size)
+
+
+def enlarged(maps: tf.Tensor, size: Any, smoothly: bool) -> tf.Tensor:
+    """`resized`, or else `images.resize_nearest`. `size` is a tuple where it is known."""
+    if smoothly:
+        return resized(maps, size)
+    if isinstance(size, tuple) and not (size[0] % maps.shape[1] or size[1] % maps.shape[2]):
+        return _repeated(maps, size)
+    # By gathers: runtimes round their own nearest resizes differently.
+    for axis in 2, 1:
+        count = size[axis - 1]
+        nearest = (2 * tf.range(count) + 1) * maps.shape[axis] // (2 * count)
+        maps = tf.gather(maps, nearest, axis=axis)
+    return maps
+
+
+def _repeated(maps: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+    """For a whole multiple of the size, where the plainest rounding, which all have, is right."""
+    if maps.shape[1:3] == size:
+        return maps
+    return tf.raw_ops.ResizeNearestNeighbor(images=maps, size=size)
+
+
+def _from_any_size(image: tf.Tensor, height: int, width: int) -> tf.Tensor:
+    """The same for a size that is known only at run time."""
     old, new = tf.shape(image)[1:3], tf.constant([height, width])
     ratios = tf.cast(old, tf.float32) / [height, width]
     nearest = tf.maximum(1, tf.cast(tf.reduce_max(ratios) + 0.5, tf.int32))

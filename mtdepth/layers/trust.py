@@ -41,7 +41,9 @@ class Trust(keras.layers.Layer):
         doubt = tf.nn.relu(novelty - USUAL) / (DOUBTFUL - USUAL)
         growth = self.factor.value * tf.sqrt(1 + tf.square(tf.nn.relu(drift)))
         calibrated = error * growth + CANNOT_TELL * tf.square(doubt)
-        is_unlike = tf.cast(tf.logical_or(novelty > 1, shows_nothing(image)), tf.float32)
+        is_unlike = tf.maximum(
+            *(tf.cast(x, tf.float32) for x in (novelty > 1, shows_nothing(image)))
+        )
         return tf.maximum(tf.minimum(calibrated, LARGEST), NO_DEPTH * is_unlike)
 
     def scores(self, maps: Sequence[tf.Tensor]) -> list[tf.Tensor]:

@@ -28,7 +28,7 @@ WIDER_LENS = RawCamera(
 
 
 class Oracle:
-    rectifies = False
+    rectifies, size = False, (64, 192)
 
     def __init__(self, camera=CAMERA):
         classes = ClassTable.from_names(["wall", "sky"])

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mtdepth.core.card import ModelCard
+from mtdepth.images import resize_bilinear, resize_nearest
 from mtdepth.inference.lens import Seen
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
@@ -40,6 +41,7 @@ class Output(abc.ABC):
     files: Mapping[str, File] = {}
     is_smooth = True  # resized and blended bilinearly; or else by the nearest pixel
     needs_scene = True  # whether it has no value under a mask, or outside the trained view
+    dtype = "float32"
     no_value = 0
     tolerance = 1e-3  # of `difference`, in an export
     float16_tolerance = 1e-2
@@ -49,8 +51,12 @@ class Output(abc.ABC):
         """Whether that recipe's network has it."""
 
     def from_network(self, tensor: Array, size: tuple[int, int]) -> Array:
-        """TensorFlow's [N, h, w] at the network's `size`, from the network's `source`."""
-        return at_size(tensor, size)[..., 0]
+        """TensorFlow's float32 [N, h, w, 1], at most of the network's `size`, from its `source`."""
+        return tensor[..., :1] if tensor.shape[3] > 1 else tensor
+
+    def resized(self, values: np.ndarray, height: int, width: int) -> np.ndarray:
+        resize = resize_bilinear if self.is_smooth else resize_nearest
+        return resize(values, height, width)
 
     def results(self, values: Array, width: Array, depth_scale: Array | None) -> dict[str, Array]:
         """The maps of a prediction or an export, from `values` at the image's size.
@@ -72,13 +78,6 @@ class Output(abc.ABC):
     ) -> float:
         """How far an export's results are from the model's."""
         return median_relative_difference(got[self.name], expected[self.name])
-
-
-def at_size(tensor: Array, size: tuple[int, int]) -> Array:
-    """TensorFlow's [N, h, w, C], resized if need be."""
-    import tensorflow as tf
-
-    return tensor if tuple(tensor.shape[1:3]) == size else tf.image.resize(tensor, size)
 
 
 def median_relative_difference(got: np.ndarray, expected: np.ndarray) -> float:

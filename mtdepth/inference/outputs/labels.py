@@ -10,7 +10,7 @@ import numpy as np
 from mtdepth.core.card import ModelCard
 from mtdepth.core.classes import IGNORE
 from mtdepth.images import write_image
-from mtdepth.inference.outputs.base import Array, File, Output, at_size
+from mtdepth.inference.outputs.base import Array, File, Output
 from mtdepth.inference.prediction import Prediction
 from mtdepth.recipes import Recipe
 
@@ -28,6 +28,7 @@ class Labels(Output):
     }
     is_smooth = False
     needs_scene = False
+    dtype = "uint8"
     no_value = IGNORE
     tolerance = float16_tolerance = 0.03
 
@@ -37,7 +38,12 @@ class Labels(Output):
     def from_network(self, tensor: Array, size: tuple[int, int]) -> Array:
         import tensorflow as tf
 
-        return tf.cast(tf.argmax(at_size(tensor, size), 3, tf.int32), tf.uint8)
+        from mtdepth.layers.resampling import resized
+
+        # Enlarging every class's scores further would take as long as half of `tiny`.
+        finer = min(size[0], 2 * tensor.shape[1]), min(size[1], 2 * tensor.shape[2])
+        likeliest = tf.argmax(resized(tensor, finer), 3, tf.int32)
+        return tf.expand_dims(tf.cast(likeliest, tf.float32), 3)
 
     def difference(
         self, got: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]
