@@ -76,7 +76,8 @@ flags = ["--model={FILES[extra]}", "--out=out", "--outputs=depth,labels,preview,
 assert main(["predict", *flags, "{path}", "drive.mp4"]) == 0
 y, x, c = np.mgrid[:96, :288, :3]
 image, model = ((x + 2 * y + 80 * c) % 256).astype(np.uint8), mtdepth.load("{FILES[extra]}")
-results = [model.predict(image)]
+results = [model.predict(image), *model.stream([image] * 2, steady=True)]
+assert len(results) == len(list(model.stream("drive.mp4"))) == 3
 print(json.dumps([result.depth_m[::24, ::48].tolist() for result in results]))
 """
     output, _ = in_small_install(sites[extra], code, tmp_path)
