@@ -10,7 +10,7 @@ VERSION = re.findall(r'__version__ = "(.*)"', (HERE / "mtdepth/__init__.py").rea
 
 TO_RUN_AN_EXPORT = [
     "absl-py>=2.1",
-    "av>=14",
+    "av>=14,<19",  # 19 drops arguments of av.open
     "filelock>=3.13",
     "numpy>=2.0",
     "opencv-python-headless>=4.10",
