@@ -43,6 +43,8 @@ nav:
       - report.md
       - evaluation.md
       - inference.md
+      - live.md
+      - deploying.md
       - performance.md
   - Research:
       - method.md

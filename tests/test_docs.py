@@ -30,6 +30,7 @@ from mtdepth.io.video import video_writer
 from tests import layouts
 from tests.data.mirror import serve
 from tests.flags import last_wins
+from tests.inference import cameras
 from tests.rigs import bags, synthetic
 from tests.support import ROOT, SIZE, TINY, read, tiny
 
@@ -249,6 +250,33 @@ def test_the_installing_page(reader, unseen):
     Path("frames").symlink_to(unseen / "left")
     reader.follow("installing")
     assert len(list(Path("results").glob("*.depth.png"))) == 4
+
+
+def test_the_live_page(reader, run, video, monkeypatch):
+    shutil.copytree(run, "runs/rig")
+    Path("test_drive").symlink_to(video)
+    Path("experiments").symlink_to(ROOT / "experiments")
+    frames = [read_image(path) for path in sorted(video.glob("frames/a/*"))]
+    synthetic.write_video(Path("drive.mp4"), frames)
+    monkeypatch.setattr("cv2.VideoCapture", lambda number: cameras.Interrupted(frames[0]))
+    with cameras.serve(file=Path("drive.mp4").read_bytes()) as url:
+        cli = reader.cli
+        reader.cli = lambda *words: cli(*(url if "://" in word else word for word in words))
+        reader.follow("live")
+    assert len(list(Path("live").glob("*.preview.mp4"))) == 2
+    assert len(list(Path("live").glob("http*/*.labels.png"))) == 12
+    assert len(list(Path("results/drive").glob("*.labels.png"))) == 12
+
+
+@pytest.mark.slow
+def test_the_deployment_page(reader, run, street, unseen):
+    for name, folder in {"runs/rig": run, "rig": street, "held_out": unseen}.items():
+        shutil.copytree(folder, name)
+    shutil.copy(unseen / "left/000100.png", "frame.png")
+    reader.follow("deploying")
+    expected = mtdepth.load(run).predict(read_image("frame.png")).depth_m
+    np.testing.assert_allclose(reader.names["depth_m"][0], expected, rtol=1e-3)
+    assert np.median(abs(read_depth("results/000100.depth.png") / expected - 1)) < 0.03
 
 
 def test_the_report_page(reader, run, unseen):

@@ -10,7 +10,7 @@ import mtdepth
 from experiments.benchmarks.workspace import Workspace, command, copies, median_s
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
-from mtdepth.images import resize_bilinear, write_image
+from mtdepth.images import resize_bilinear, to_network_size, write_image
 from mtdepth.inference.predict import predict_files
 from mtdepth.io.video import video_writer
 
@@ -22,7 +22,7 @@ def _timed(what: str, *arguments: object) -> str:
 
 def preparing(space: Workspace) -> Iterator[str]:
     stereo, pairs = space.stereo, f"{space.count(96)} KITTI PNG pairs"
-    data, teacher = f"--data={stereo}", f"--teacher={space.export('m.onnx')}"
+    data, teacher = f"--data={stereo}", f"--teacher={space.export('fast', 'onnx')}"
     space.empty_cache()
     yield _timed(f"`check`, {pairs}", "check", data, f"--out={space.fresh()}/sheet.jpg")
     sides = (
@@ -45,12 +45,19 @@ def preparing(space: Workspace) -> Iterator[str]:
         )
     for name in "saved_model", "m.onnx", "m.tflite":
         yield _timed(
-            f"`export` to {name}", "export", f"--model={space.run}", f"--out={space.fresh() / name}"
+            f"`export` to {name}",
+            "export",
+            f"--model={space.run()}",
+            f"--out={space.fresh() / name}",
         )
 
 
 def predicting(space: Workspace) -> Iterator[str]:
-    image, onnx, inputs = mtdepth.read_image(space.pair[0]), space.export("m.onnx"), space.fresh()
+    image, onnx, inputs = (
+        mtdepth.read_image(space.pair[0]),
+        space.export("fast", "onnx"),
+        space.fresh(),
+    )
     large = resize_bilinear(image, 2160, 7154)
     write_image(inputs / "4k.jpg", large[:, 1657:-1657])
     copies(space.pair[0], inputs / "many", space.count(1000))
@@ -60,7 +67,7 @@ def predicting(space: Workspace) -> Iterator[str]:
             for frame in range(frames):
                 write(np.roll(image[:374], frame, 1))
     cases = {
-        "one image, run folder": (space.run, space.pair[0]),
+        "one image, run folder": (space.run(), space.pair[0]),
         "one 4K image with `--focal_px`, ONNX": (
             onnx,
             inputs / "4k.jpg",
@@ -100,3 +107,32 @@ def scaling(space: Workspace) -> Iterator[str]:
         )
         flags = f"--data={root}", f"--list={root}/list.txt", f"--out={root}/sheet.jpg"
         yield _timed(f"`check`, a list of {pairs:,} pairs", "check", *flags)
+
+
+def deploying(space: Workspace) -> Iterator[str]:
+    """`tiny` in int8 on a drive of made-up motion, at the network's size."""
+    image, inputs = to_network_size(mtdepth.read_image(space.pair[0]), 192, 640), space.fresh()
+    count, model = space.count(1000), space.export("tiny", "onnx", fixed=True, int8=True)
+    with video_writer(inputs / "drive.mp4", 10) as write:
+        for number in range(count):
+            frame = np.roll(image, number, 1)
+            write(frame)
+            write_image(inputs / f"frames/{number:04d}.jpg", frame)
+    cases = {
+        f"{count:,} JPEGs": [inputs / "frames"],
+        f"a video of {count:,} frames": [inputs / "drive.mp4"],
+        "that video with `--steady`": [inputs / "drive.mp4", "--steady"],
+    }
+    for what, rest in cases.items():
+        seconds, peak_mb = command("predict", f"--model={model}", f"--out={space.fresh()}", *rest)
+        yield f"| `predict`, `tiny`, {what} | {count / seconds:.0f} a second, {peak_mb:.0f} MB | | |"
+    loaded, frames = mtdepth.load(model), [np.roll(image, i, 1) for i in range(space.count(300))]
+    for steady in False, True:
+        seconds = median_s(lambda: sum(1 for _ in loaded.stream(frames, steady=steady)), 1)  # noqa: B023
+        yield f"| From Python: `stream(steady={steady})` | {len(frames) / seconds:.0f} a second | | |"
+    flags = f"--model={space.run('tiny')}", f"--data={space.stereo}"
+    for suffix in "onnx", "tflite":
+        out = f"--out={space.fresh()}/m.{suffix}"
+        yield _timed(f"`export --int8`, `tiny`, {suffix}", "export", "--int8", *flags, out)
+    page = f"--out={space.fresh()}/report.html"
+    yield _timed(f"`report`, `tiny`, {space.count(96)} KITTI PNG pairs", "report", *flags, page)

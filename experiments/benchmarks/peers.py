@@ -13,7 +13,7 @@ import numpy as np
 
 import mtdepth
 from experiments.benchmarks import lidar_peer
-from experiments.benchmarks.workspace import Workspace, command, copies, median_s
+from experiments.benchmarks.workspace import FRAME_SIZE, Workspace, command, copies, median_s
 from mtdepth.cli.main import COMMANDS
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.data.layouts import kitti
@@ -21,6 +21,7 @@ from mtdepth.data.pool import Pool
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.images import to_network_size
+from mtdepth.inference.backends import onnx_session
 from mtdepth.training import cluster
 
 ROUNDS = 2  # ours and the peer take turns, so that a busy moment does not decide the ratio
@@ -77,32 +78,32 @@ def pipeline(space: Workspace) -> Iterator[str]:
 
 
 def inference(space: Workspace) -> Iterator[str]:
-    image = to_network_size(mtdepth.read_image(space.pair[0]), 192, 640)
-    paths = {
-        "ONNX": space.export("m.onnx"),
-        "LiteRT": space.export("m.tflite"),
-        "run folder": space.run,
-    }
-    calls = {
-        name: functools.partial(mtdepth.load(path).predict, image) for name, path in paths.items()
-    }
-    calls["ONNX, bare runtime"] = functools.partial(
-        mtdepth.load(paths["ONNX"]).backend, image[None]
-    )
-    times, peers = {name: list[float]() for name in calls}, []
-    for _ in range(ROUNDS + 1):
-        peers.append(float(space.peer("torch_peers.py", "inference")))
-        for name, call in calls.items():
-            times[name].append(1e3 * median_s(call, space.count(25)))
-    for name, own in times.items():
-        what = f"`fast` at 192x640, depth and labels, {name}"
-        yield _versus(what, statistics.median(own), statistics.median(peers), "ms")
+    """A whole `predict` call, against monodepth2's bare network in ONNX Runtime."""
+    image = to_network_size(mtdepth.read_image(space.pair[0]), *FRAME_SIZE[::-1])
+    space.peer("torch_peers.py", "onnx", space.folder / "peer.onnx")
+    pixels = {"image": image.transpose(2, 0, 1)[None] / np.float32(255)}
+    peer = functools.partial(onnx_session(space.folder / "peer.onnx").run, None, pixels)
+    for recipe in "tiny", "fast":
+        paths = {
+            "ONNX, int8": space.export(recipe, "onnx", fixed=True, int8=True),
+            "LiteRT, int8": space.export(recipe, "tflite", fixed=True, int8=True),
+            "ONNX": space.export(recipe, "onnx", fixed=True),
+            "LiteRT": space.export(recipe, "tflite", fixed=True),
+            "ONNX, for any size": space.export(recipe, "onnx"),
+            "run folder": space.run(recipe),
+        }
+        for name, path in paths.items():
+            ours = functools.partial(mtdepth.load(path).predict, image, same_camera=True)
+            assert ours().depth_m is not None
+            rounds = [[1e3 * median_s(x, space.count(20)) for x in (ours, peer)] for _ in range(3)]
+            size = f", {path.stat().st_size / 1e6:.1f} MB" if path.is_file() else ""
+            yield _versus(f"`{recipe}`, {name}{size}", *np.median(rounds, axis=0), "ms")
 
 
 def startup(space: Workspace) -> Iterator[str]:
     arguments = (
         "predict",
-        f"--model={space.export('m.onnx')}",
+        f"--model={space.export('fast', 'onnx')}",
         f"--out={space.fresh()}",
         space.pair[0],
     )

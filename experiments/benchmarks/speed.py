@@ -21,7 +21,14 @@ from mtdepth.errors import UserError
 from mtdepth.io.parallel import CORES
 
 WITH_TORCH = [peers.step, peers.pipeline, peers.inference]
-OTHERS = [peers.startup, peers.scoring, commands.preparing, commands.predicting, commands.scaling]
+OTHERS = [
+    peers.startup,
+    peers.scoring,
+    commands.preparing,
+    commands.predicting,
+    commands.deploying,
+    commands.scaling,
+]
 BENCHMARKS = {function.__name__: function for function in (*WITH_TORCH, *OTHERS)}
 _TORCH = """import torch
 print(torch.__version__, "on", torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU")
@@ -32,7 +39,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     define_path(flags, "kitti", "KITTI raw: one drive is enough.", required=True)
     absl_flags.DEFINE_list("only", ",".join(BENCHMARKS), "Which benchmarks to run.", flags)
     absl_flags.DEFINE_string(
-        "torch_python", sys.executable, "A Python with torch and pillow.", flags
+        "torch_python", sys.executable, "A Python with torch, onnx and pillow.", flags
     )
     absl_flags.DEFINE_float(
         "scale", 1, "Shrinks every count, for a trial.", 0, 1, flag_values=flags

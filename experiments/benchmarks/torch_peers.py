@@ -1,14 +1,13 @@
-"""PyTorch peers for the input pipeline and for inference. Each prints one number.
+"""PyTorch peers for the input pipeline and for inference.
 
-python torch_peers.py loader FOLDER    # pairs a second, from FOLDER's left/ and right/
-python torch_peers.py inference        # milliseconds an image
+python torch_peers.py loader FOLDER    # prints pairs a second, from FOLDER's left/ and right/
+python torch_peers.py onnx FILE        # writes monodepth2's network as ONNX
 """
 
 from __future__ import annotations
 
 import os
 import random
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -98,15 +97,13 @@ class DepthNetwork(nn.Module):
         return self.head(x).sigmoid()
 
 
-@torch.inference_mode()
-def inference_ms() -> float:
-    network, image, times = DepthNetwork().eval(), torch.rand(1, 3, 192, 640), []
-    for _ in range(25):
-        start = time.perf_counter()
-        network(image)
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times[5:])
+def write_onnx(path: str) -> None:
+    example = (torch.rand(1, 3, 192, 640),)
+    torch.onnx.export(DepthNetwork().eval(), example, path, input_names=["image"], dynamo=False)
 
 
 if __name__ == "__main__":
-    print(loader_pairs_per_s(Path(sys.argv[2])) if sys.argv[1] == "loader" else inference_ms())
+    if sys.argv[1] == "loader":
+        print(loader_pairs_per_s(Path(sys.argv[2])))
+    else:
+        write_onnx(sys.argv[2])

@@ -19,6 +19,8 @@ from mtdepth.data.layouts import kitti
 from mtdepth.errors import UserError
 from mtdepth.images import read_image, write_image
 
+FRAME_SIZE = 640, 192
+
 
 def median_s(action: Callable[[], object], rounds: int) -> float:
     times = []
@@ -94,24 +96,23 @@ class Workspace:
             copies(labels, folder / "labels" / side, self.count(96))
         return folder
 
-    @functools.cached_property
-    def run(self) -> Path:
-        """`fast` at 192x640 after one step: its weights do not change its speed."""
-        out = self.fresh()
-        command(
-            "train",
-            f"--data={self.stereo}",
-            f"--out={out}",
-            "--steps=1",
-            "--batch_size=2",
-            "--encoder_weights=random",
-        )
+    def run(self, recipe: str = "fast") -> Path:
+        """At 192x640 after a few steps: its weights do not change its speed."""
+        out = self.folder / recipe
+        if not out.exists():
+            flags = "--steps=12", "--batch_size=2", "--encoder_weights=random"
+            command("train", f"--recipe={recipe}", f"--data={self.stereo}", f"--out={out}", *flags)
         return out
 
-    def export(self, name: str) -> Path:
-        path = self.folder / name
+    def export(self, recipe: str, suffix: str, fixed: bool = False, int8: bool = False) -> Path:
+        path = self.folder / f"{recipe}{'-fixed' * fixed}{'-int8' * int8}.{suffix}"
+        flags = ["--same_camera", f"--model={self.run(recipe)}", f"--out={path}"]
+        if fixed:
+            flags.append(f"--input_size={FRAME_SIZE[0]}x{FRAME_SIZE[1]}")
+        if int8:
+            flags += ["--int8", f"--data={self.stereo}"]
         if not path.exists():
-            command("export", f"--model={self.run}", f"--out={path}")
+            command("export", *flags)
         return path
 
 

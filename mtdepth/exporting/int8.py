@@ -72,6 +72,7 @@ def onnx_in_int8(model: Any, frames: Sequence[np.ndarray]) -> Any:
             per_channel=True,
             activation_type=tools.QuantType.QUInt8,
             weight_type=tools.QuantType.QInt8,
+            extra_options={"CalibMovingAverage": True},  # one odd frame must not set a range
         )
         return onnx.load(path)
 

@@ -22,6 +22,8 @@ from mtdepth.training.shipped import Shipped
 PICTURES = 4
 STAND_INS = 16  # training frames that calibrate the uncertainty, where none is held out
 FEW_FRAMES = 3  # that count as much as the head's own word
+# Hints from a drive miss what moves, and the far middle. LiDAR finds about this much more error.
+UNSEEN_BY_MOTION = 1.15
 DEPTH_METRICS = "abs_rel", "delta1"
 
 
@@ -36,6 +38,7 @@ class _Depths(NamedTuple):
     hinted_m: np.ndarray
     predicted_m: np.ndarray
     expected_error: np.ndarray | None  # by the uncertainty's head, before its calibration
+    is_from_a_drive: bool  # whether the hints are a lone camera's, over a steady ground
 
 
 class _Frame(NamedTuple):
@@ -85,7 +88,8 @@ class Validator:
         measured, expected = [], []
         for depths in (frame.depths for frame in frames if frame.depths):
             assert depths.expected_error is not None
-            measured.append(abs_rel(depths.hinted_m, depths.predicted_m))
+            unseen = UNSEEN_BY_MOTION if depths.is_from_a_drive else 1.0
+            measured.append(unseen * abs_rel(depths.hinted_m, depths.predicted_m))
             expected.append(float(depths.expected_error.mean()))
         if not (sum(measured) > 0 and sum(expected) > 0):
             return 1.0
@@ -133,7 +137,8 @@ class Validator:
         expected = None
         if "error" in arrays:
             expected = resize_bilinear(arrays["error"][..., 0], *hints.shape)[counts]
-        return _Depths(scale / hints[counts], scale / disparity, expected)
+        is_from_a_drive = not camera.baseline_m and record.ground is not None
+        return _Depths(scale / hints[counts], scale / disparity, expected, is_from_a_drive)
 
     def _picture(self, frame: _Frame) -> np.ndarray:
         panels = [frame.image]
