@@ -23,6 +23,7 @@ from mtdepth.inference.prediction import Arrays, Prediction
 from mtdepth.inference.stream import stream
 from mtdepth.inference.viewpoint import TRAINING_CAMERA, Pair, Viewpoint
 from mtdepth.io.files import StrPath
+from mtdepth.io.live import RECONNECT_S
 from mtdepth.io.parallel import evenly
 from mtdepth.io.pixel_range import PixelRange
 
@@ -128,7 +129,12 @@ class Model:
         return Prediction.stacked(results) if images.ndim == 4 else results[0]
 
     def stream(
-        self, frames: Iterable[np.ndarray] | StrPath | int, steady: bool = False, **keywords: Any
+        self,
+        frames: Iterable[np.ndarray] | StrPath | int,
+        steady: bool = False,
+        *,
+        reconnect_s: float = RECONNECT_S,
+        **keywords: Any,
     ) -> Generator[Prediction, None, None]:
         """`predict` for each frame in order, while the next ones are read and run.
 
@@ -136,9 +142,10 @@ class Model:
             frames: Any iterable of RGB frames, which is read on another thread. Or a video file,
                 a camera's number or a stream's URL.
             steady: Calm the flicker of depth and labels, from past frames only.
+            reconnect_s: How long to keep trying when a camera or a stream is lost.
             **keywords: Those of `predict`.
         """
-        return stream(self, frames, steady, Viewpoint(**keywords))
+        return stream(self, frames, steady, Viewpoint(**keywords), reconnect_s)
 
     def job(self, image: np.ndarray, viewpoint: Viewpoint = TRAINING_CAMERA) -> Job:
         """The part of `predict` before the network, which any thread may do."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import cv2
@@ -83,6 +84,7 @@ def _scale(
     return strip
 
 
+@functools.lru_cache(8)
 def _legend(width: int, classes: ClassTable) -> np.ndarray:
     names = [name[:24] for name in classes.names]
     cell = max(cv2.getTextSize(name, *_FONT, 1)[0][0] for name in names) + 26

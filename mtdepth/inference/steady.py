@@ -14,7 +14,7 @@ from mtdepth.motion.flow import MIN_SIDE_PX, sampled
 
 PIXELS = 96 * 320  # at which it works, or a quarter of the network's if that is more
 # The share of a new frame in each running mean, where the past is trusted.
-DEPTH_GAIN, MOVER_GAIN, LABEL_GAIN, TREND_GAIN = 0.2, 0.36, 0.2, 0.15
+GAIN, MOVER_GAIN, TREND_GAIN = 0.16, 0.36, 0.15
 DRIFT = 0.7  # changes begin to count as real once their sum is this share of their sizes' sum
 USUAL_UNCERTAINTY = 0.15  # for a model that gives none
 FEWEST_VOTES = 8  # of 255. A class that has fewer everywhere is forgotten
@@ -53,8 +53,8 @@ class Steadier:
             return prediction
         maps, movers = dict(prediction.maps), np.zeros(size, np.float32)
         if prediction.labels is not None:
-            maps["labels"] = self._labels.elected(prediction.labels, step)
             movers = cv2.LUT(resize_nearest(prediction.labels, *size), self._is_mover)
+            maps["labels"] = self._labels.elected(prediction.labels, movers, step)
         if prediction.disparity_px is not None:
             stated = prediction.uncertainty
             leeway = USUAL_UNCERTAINTY if stated is None else resize_bilinear(stated, *size)
@@ -75,6 +75,11 @@ def _small_disparity(prediction: Prediction, size: tuple[int, int]) -> np.ndarra
     if disparity_px.min() <= 0:
         small[resize_bilinear((disparity_px <= 0).astype(np.float32), *size) > 0] = 0
     return small / disparity_px.shape[1]
+
+
+def _kept(trust: np.ndarray, movers: np.ndarray) -> np.ndarray:
+    """The past's share in each pixel. It is less where the frame shows a person or a vehicle."""
+    return trust * (1 - GAIN - (MOVER_GAIN - GAIN) * movers)
 
 
 class _Depth:
@@ -102,8 +107,7 @@ class _Depth:
         net_change += TREND_GAIN * (change - net_change)
         all_change += TREND_GAIN * (abs(change) - all_change)
         one_way = np.clip((abs(net_change) / (all_change + 1e-6) - DRIFT) / (1 - DRIFT), 0, 1)
-        gain = DEPTH_GAIN + (MOVER_GAIN - DEPTH_GAIN) * movers
-        kept = trust * (1 - gain) * (1 - one_way**2)
+        kept = _kept(trust, movers) * (1 - one_way**2)
         expected = mean + step.approach + movers * net_change
         correction = np.clip(kept * (expected - own), -leeway, leeway)
         self._past, self._holes = cv2.merge([own + correction, own, net_change, all_change]), holes
@@ -121,8 +125,8 @@ class _Labels:
         self._size = size
         self._votes = {} if labels is None else self._ballots(labels)
 
-    def elected(self, labels: np.ndarray, step: Step) -> np.ndarray:
-        kept = step.trust * (1 - LABEL_GAIN)
+    def elected(self, labels: np.ndarray, movers: np.ndarray, step: Step) -> np.ndarray:
+        kept = _kept(step.trust, movers)
         fresh, ballots, none = 1 - kept, self._ballots(labels), np.zeros(self._size, np.uint8)
         # Counted at twice the size, so that an outline can move by less than a small pixel.
         height, width = np.minimum(labels.shape, 2 * np.array(self._size)).tolist()

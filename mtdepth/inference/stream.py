@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Frames = Iterable[np.ndarray] | StrPath | int  # or a video file, a URL or a camera
 PITCH_AFTER = 1, 4, VOTERS  # so many frames, the pitch is estimated again; then it stays
 
 
@@ -39,11 +40,15 @@ class Item(NamedTuple, Generic[T]):
 
 
 def stream(
-    model: Model, frames: Iterable[np.ndarray] | StrPath | int, steady: bool, viewpoint: Viewpoint
+    model: Model,
+    frames: Frames,
+    steady: bool,
+    viewpoint: Viewpoint,
+    reconnect_s: float = RECONNECT_S,
 ) -> Generator[Prediction, None, None]:
     """`Model.stream`."""
     make_job = JobMaker(model, viewpoint)
-    with Pipeline() as pipeline, _opened(frames, model, viewpoint) as takes:
+    with Pipeline() as pipeline, _opened(frames, model, viewpoint, reconnect_s) as takes:
         # A copy, as a source may fill one array again and again.
         items = (Item(make_job(np.array(pixels)), take, None) for take, pixels in takes)
         for _, prediction in predictions(pipeline, model, items, steady):
@@ -92,11 +97,11 @@ class JobMaker:
 
 
 def live_source(
-    source: StrPath | int, model: Model, viewpoint: Viewpoint, reconnect_s: float = RECONNECT_S
+    source: StrPath | int, model: Model, viewpoint: Viewpoint, reconnect_s: float
 ) -> LiveSource:
-    """A camera is asked for the training camera's size, unless it is said to be another."""
-    size = None
-    if model.camera and viewpoint.focal_px is None:
+    """A camera is asked for an export's fixed size, or else that of the camera it is said to be."""
+    size = model.card.input_size
+    if not size and model.camera and viewpoint.focal_px is None:
         is_raw = model.unrectified if viewpoint.unrectified is None else viewpoint.unrectified
         size = model.camera.raw.size if is_raw and model.camera.raw else model.camera.size
     return LiveSource(source, size, reconnect_s)
@@ -104,7 +109,7 @@ def live_source(
 
 @contextlib.contextmanager
 def _opened(
-    frames: Iterable[np.ndarray] | StrPath | int, model: Model, viewpoint: Viewpoint
+    frames: Frames, model: Model, viewpoint: Viewpoint, reconnect_s: float
 ) -> Iterator[Iterable[tuple[int, np.ndarray]]]:
     """Each frame's take and its pixels."""
     if not isinstance(frames, str | os.PathLike | int):
@@ -112,7 +117,7 @@ def _opened(
             raise UserError("stream takes many frames, and this is one image. Use predict for it.")
         yield ((0, pixels) for pixels in frames)
     elif isinstance(frames, int) or is_live(frames):
-        source = live_source(frames, model, viewpoint)
+        source = live_source(frames, model, viewpoint, reconnect_s)
         try:
             yield ((frame.connection, frame.pixels) for frame in source)
         finally:

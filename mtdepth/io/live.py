@@ -168,6 +168,8 @@ class LiveSource:
                     return
             except ConnectionError as error:
                 cause = str(error)
+            if self._is_stopped:
+                return
             if has_frames and self._is_file:
                 raise UserError(f"The video at {self.name} broke off ({cause}). Download it first.")
             if has_frames:
@@ -216,6 +218,8 @@ class LiveSource:
                 has_length = (container.size or 0) > 0 and kind not in ("hls", "mpjpeg")
                 self._is_file = bool(container.duration) or has_length
                 for packet in container.demux(stream):
+                    if self._is_stopped:
+                        return
                     frames = []
                     with contextlib.suppress(av.InvalidDataError):  # a network loses packets
                         frames = [frame for frame in packet.decode() if not frame.is_corrupt]

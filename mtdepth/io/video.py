@@ -10,6 +10,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Self
 
+import cv2
 import numpy as np
 
 from mtdepth.errors import UserError
@@ -29,7 +30,8 @@ VIDEO_SUFFIXES = (
 BARE_STREAMS = ("h264", "hevc", "mjpeg", "jpeg_pipe")  # FFmpeg's formats that have no container
 _UNKNOWN_RATE = 30.0  # frames a second
 _BT_601 = 6  # FFmpeg's number for the matrix between RGB and YUV that we write with
-_H264 = {"crf": "18", "preset": "veryfast"}
+# "veryfast" takes four times as long, and longer than a small network, to save a third of the size.
+_H264 = {"crf": "20", "preset": "ultrafast"}
 
 
 class Frame(NamedTuple):
@@ -233,7 +235,8 @@ class _Mp4:
         height, width = pixels.shape[:2]
         if height % 2 or width % 2:
             pixels = np.pad(pixels, [(0, height % 2), (0, width % 2), (0, 0)], "edge")
-        frame = av.VideoFrame.from_ndarray(pixels, "rgb24")
+        planes = cv2.cvtColor(pixels, cv2.COLOR_RGB2YUV_I420)  # faster than FFmpeg's own
+        frame = av.VideoFrame.from_ndarray(np.asarray(planes, np.uint8), "yuv420p")
         if self._last_tick < 0:
             self._stream.width, self._stream.height = frame.width, frame.height
         frame.pts = self._last_tick = max(tick, self._last_tick + 1)
