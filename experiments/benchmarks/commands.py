@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -118,18 +119,21 @@ def deploying(space: Workspace) -> Iterator[str]:
             frame = np.roll(image, number, 1)
             write(frame)
             write_image(inputs / f"frames/{number:04d}.jpg", frame)
-    cases = {
+    cases: dict[str, list[object]] = {
         f"{count:,} JPEGs": [inputs / "frames"],
         f"a video of {count:,} frames": [inputs / "drive.mp4"],
         "that video with `--steady`": [inputs / "drive.mp4", "--steady"],
     }
     for what, rest in cases.items():
         seconds, peak_mb = command("predict", f"--model={model}", f"--out={space.fresh()}", *rest)
-        yield f"| `predict`, `tiny`, {what} | {count / seconds:.0f} a second, {peak_mb:.0f} MB | | |"
+        rate = f"{count / seconds:.0f} a second"
+        yield f"| `predict`, `tiny`, {what} | {rate}, {peak_mb:.0f} MB | | |"
     loaded, frames = mtdepth.load(model), [np.roll(image, i, 1) for i in range(space.count(300))]
     for steady in False, True:
-        seconds = median_s(lambda: sum(1 for _ in loaded.stream(frames, steady=steady)), 1)  # noqa: B023
-        yield f"| From Python: `stream(steady={steady})` | {len(frames) / seconds:.0f} a second | | |"
+        start = time.perf_counter()
+        count = sum(1 for _ in loaded.stream(frames, steady=steady))
+        rate = f"{count / (time.perf_counter() - start):.0f} a second"
+        yield f"| From Python: `stream(steady={steady})` | {rate} | | |"
     flags = f"--model={space.run('tiny')}", f"--data={space.stereo}"
     for suffix in "onnx", "tflite":
         out = f"--out={space.fresh()}/m.{suffix}"

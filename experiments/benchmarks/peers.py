@@ -97,7 +97,8 @@ def inference(space: Workspace) -> Iterator[str]:
             assert ours().depth_m is not None
             rounds = [[1e3 * median_s(x, space.count(20)) for x in (ours, peer)] for _ in range(3)]
             size = f", {path.stat().st_size / 1e6:.1f} MB" if path.is_file() else ""
-            yield _versus(f"`{recipe}`, {name}{size}", *np.median(rounds, axis=0), "ms")
+            ours_ms, peer_ms = np.median(rounds, axis=0)
+            yield _versus(f"`{recipe}`, {name}{size}", ours_ms, peer_ms, "ms")
 
 
 def startup(space: Workspace) -> Iterator[str]:

@@ -18,6 +18,7 @@ from mtdepth.errors import import_extra
 
 # The others would each be wrapped in two conversions, which take longer than they save.
 ONNX_OPERATORS = ["Conv", "Gemm", "Add", "Relu", "MaxPool"]
+ONNX_OPERATORS_WITH_ATTENTION = ["Conv", "Gemm", "Relu"]  # a transformer's sums span too much
 
 
 class Node(NamedTuple):
@@ -60,6 +61,9 @@ class _Reader:
 def onnx_in_int8(model: Any, frames: Sequence[np.ndarray]) -> Any:
     onnx, tools = import_extra("onnx", "onnx"), import_extra("onnxruntime.quantization", "onnx")
     nodes = [Node(x.name, x.op_type == "Conv", x.input, x.output) for x in model.graph.node]
+    operators = ONNX_OPERATORS
+    if any(node.op_type == "Softmax" for node in model.graph.node):
+        operators = ONNX_OPERATORS_WITH_ATTENTION
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "int8.onnx")
         # Unsigned activations: only then does ONNX Runtime fuse a ReLU into its convolution.
@@ -67,7 +71,7 @@ def onnx_in_int8(model: Any, frames: Sequence[np.ndarray]) -> Any:
             model,
             path,
             _Reader(frames),
-            op_types_to_quantize=ONNX_OPERATORS,
+            op_types_to_quantize=operators,
             nodes_to_exclude=outside_the_body(nodes),
             per_channel=True,
             activation_type=tools.QuantType.QUInt8,
