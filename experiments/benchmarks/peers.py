@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 
 import numpy as np
+import onnxruntime
 
 import mtdepth
 from experiments.benchmarks import lidar_peer
@@ -21,7 +22,7 @@ from mtdepth.data.pool import Pool
 from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.images import to_network_size
-from mtdepth.inference.backends import onnx_session
+from mtdepth.io.parallel import CORES
 from mtdepth.training import cluster
 
 ROUNDS = 2  # ours and the peer take turns, so that a busy moment does not decide the ratio
@@ -82,7 +83,12 @@ def inference(space: Workspace) -> Iterator[str]:
     image = to_network_size(mtdepth.read_image(space.pair[0]), *FRAME_SIZE[::-1])
     space.peer("torch_peers.py", "onnx", space.folder / "peer.onnx")
     pixels = {"image": image.transpose(2, 0, 1)[None] / np.float32(255)}
-    peer = functools.partial(onnx_session(space.folder / "peer.onnx").run, None, pixels)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = CORES
+    # Between calls its threads would spin, and take the cores from ours.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(space.folder / "peer.onnx", options)
+    peer = functools.partial(session.run, None, pixels)
     for recipe in "tiny", "fast":
         paths = {
             "ONNX, int8": space.export(recipe, "onnx", fixed=True, int8=True),

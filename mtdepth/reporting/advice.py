@@ -118,7 +118,7 @@ def flicker(model: Measured) -> list[Finding]:
     if "flicker_p95" in scores:
         text = f"One pixel in twenty jumps by over {scores['flicker_p95']:.0%} between frames."
         if scores["flicker_p95"] > STEADY:
-            found.append(Finding(f"{text} Take the median of a few frames before you act on one."))
+            found.append(Finding(f"{text} On a video, predict --steady calms that."))
         else:
             found.append(Finding(f"{text} That is steady enough to use frame by frame."))
     if "flicker_labels" in scores:
