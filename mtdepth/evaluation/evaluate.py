@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from mtdepth import __version__
-from mtdepth.data.benchmark import MIN_DEPTH_M
+from mtdepth.data.benchmark import MAX_DEPTH_M, MIN_DEPTH_M
 from mtdepth.errors import UserError
 from mtdepth.evaluation import saving
-from mtdepth.data.benchmark import MAX_DEPTH_M
 from mtdepth.evaluation.bench import Bench, open_bench
 from mtdepth.evaluation.depth_scorer import DepthScorer
 from mtdepth.evaluation.flip import WithFlip
