@@ -12,6 +12,7 @@ import numpy as np
 
 from mtdepth.data.decoding import Decoded, kept_camera
 from mtdepth.data.frames import FRAMES, by_frame
+from mtdepth.data.packing import packed, unpacked
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.base import Derived, Target
 from mtdepth.geometry import masks
@@ -66,8 +67,12 @@ class Entries:
         self._made: dict[str, Entry] = {}
 
     def entry(self, name: str, arrays: bool = True) -> Entry:
+        """As it is stored: see `data.packing`."""
+
         def make() -> Entry:
-            self._made[name] = self._make(name)
+            earlier = self._before(name) if name in self._plan.derived else {}
+            made, note = self._make(name, earlier)
+            self._made[name] = packed(made, earlier), note
             return self._made[name]
 
         return self._made.get(name) or self._cache.get(self._keys[name], make, arrays)
@@ -77,16 +82,19 @@ class Entries:
             return None
         return kept_camera(self._plan.dataset, self._sample, (size[0], size[1]))
 
-    def _make(self, name: str) -> Entry:
+    def _before(self, name: str) -> dict[str, np.ndarray]:
+        earlier: dict[str, np.ndarray] = {}
+        for other in itertools.takewhile(lambda other: other != name, self._keys):
+            earlier |= unpacked(self.entry(other)[0], earlier)
+        return earlier
+
+    def _make(self, name: str, earlier: dict[str, np.ndarray]) -> Entry:
         plan = self._plan
         if name == IMAGES:
             return self._images(self._decoded())
         if name in plan.targets:
             made = plan.targets[name].make(self._sample, self._decoded(), *plan.size)
             return by_frame(name, made.maps), made.note
-        earlier: dict[str, np.ndarray] = {}
-        for other in itertools.takewhile(lambda other: other != name, self._keys):
-            earlier |= self.entry(other)[0]
         camera = self.camera(self.entry(IMAGES, arrays=False)[1]["size"])
         return plan.derived[name].derive(earlier, camera, self._decoded)
 

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from mtdepth.data.decoding import Decoded, decode
 from mtdepth.data.entries import IMAGES, Entries, Plan
 from mtdepth.data.frames import DEPTHS, LONE_HINTS, by_frame, geometry_of, inverse_depth_hints
+from mtdepth.data.packing import unpacked
 from mtdepth.data.samples import Dataset, Sample
 from mtdepth.data.targets.base import Derived, Target
 from mtdepth.errors import UserError
@@ -82,7 +83,6 @@ class Store:
         self.dataset, self.size = dataset, (height, width)
         by_name = {each.name: each for each in targets}, {each.name: each for each in derived}
         self._plan = Plan(dataset, self.size, *by_name)
-        self._replaced = {each.replaces for each in derived}
         keys = self._plan.keys()
         self._cache = Cache(keep=(key for own in keys for key in own.values()))
         results = thread_map(
@@ -155,10 +155,10 @@ class Store:
 
         entries = Entries(self._plan, self._cache, record.sample, record.keys, decoded)
         arrays: dict[str, np.ndarray] = {}
-        for name in (name for name in record.keys if name not in self._replaced):
-            made, note = entries.entry(name)
+        for name in record.keys:
+            stored, note = entries.entry(name)
             _refuse_change(record, name, note.get("digests"))
-            arrays |= made
+            arrays |= unpacked(stored, arrays)
         return arrays
 
 

@@ -31,7 +31,7 @@ from mtdepth.io.files import (
 
 log = logging.getLogger(__name__)
 
-DEFAULT_CAP_GB = 64.0
+DEFAULT_CAP_GB = 100.0  # the Eigen flag files in experiments/ need about 80
 KEEP_FREE_BYTES = 4 * 10**9  # the disk's last space belongs to checkpoints
 ABANDONED_AFTER_S = 3600  # a partial entry of that age is a killed process's
 # No entry is made by these, so trying a new network or loss does not mean decoding again.
@@ -67,9 +67,9 @@ class Cache:
 
     def __init__(self, keep: Iterable[str] = ()) -> None:
         self.folder = cache_folder() / "entries"
+        self.cap_bytes = _cap_bytes()
         self._keep = set(keep)
         self._lock = threading.Lock()
-        self._cap = _cap_bytes()
         self._room: float | None = None
         self._oldest_last: list[tuple[float, int, str]] = []
         self._told = False
@@ -100,6 +100,14 @@ class Cache:
                 self._told = True
                 log.info("Not caching more in %s (%s): decoding as it goes.", self.folder, error)
 
+    def disk_bytes(self) -> float:
+        """What its disk has room for, with the entries that are there. 0 if it cannot be made."""
+        try:
+            held = sum(size for _, size, _ in self._entries())
+            return max(0, held + self._free_bytes())
+        except OSError:
+            return 0
+
     def _reserve(self, size: int) -> None:
         with self._lock:
             if self._room is None:
@@ -113,15 +121,22 @@ class Cache:
             self._room -= size
 
     def _survey(self) -> float:
+        entries = self._entries()
+        self._oldest_last = sorted((e for e in entries if e[2] not in self._keep), reverse=True)
+        return min(self.cap_bytes - sum(size for _, size, _ in entries), self._free_bytes())
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self.folder).free - KEEP_FREE_BYTES
+
+    def _entries(self) -> list[tuple[float, int, str]]:
+        """Each one's time of last use, size and name."""
         self.folder.mkdir(parents=True, exist_ok=True)
         entries = []
         for entry in os.scandir(self.folder):
             with contextlib.suppress(FileNotFoundError):  # another process evicted it
                 if _may_be_ours(entry):
                     entries.append((entry.stat().st_mtime, entry.stat().st_size, entry.name))
-        self._oldest_last = sorted((e for e in entries if e[2] not in self._keep), reverse=True)
-        free = shutil.disk_usage(self.folder).free - KEEP_FREE_BYTES
-        return min(self._cap - sum(size for _, size, _ in entries), free)
+        return entries
 
 
 def _may_be_ours(entry: os.DirEntry[str]) -> bool:

@@ -18,7 +18,7 @@ from mtdepth.errors import UserError
 from mtdepth.geometry import masks
 from mtdepth.geometry.camera import Camera
 from mtdepth.recipes import Recipe
-from mtdepth.training import ranges
+from mtdepth.training import ranges, room
 from mtdepth.training.cameras import cameras_of, stereo_baseline_m
 from mtdepth.training.holdout import Holdout, hold_out, lone_frames
 from mtdepth.training.ranges import Disparities
@@ -81,15 +81,19 @@ def prepare(
 
     for source in opened.sources:
         screen(source.dataset)
+    teacher = opened.teacher
+    with_hints = bool(opened.recipe.hint_weight or teacher or opened.recipe.has_uncertainty)
+    first = next((source for source in opened.sources if source.depth_from), opened.sources[0])
+    sized = ranges.with_size(opened.recipe, first.dataset, parent)
+    room.say_need(room.needed_bytes(opened, sized, with_hints))
+
     surveyed = [surveyed_from(source, screen) for source in opened.sources]
     teaching = [each for each in surveyed if each.depth_from]
-    teacher = opened.teacher
     baseline_m = _baseline_m(teaching, parent, teacher)
     recipe = ranges.with_size(opened.recipe, (teaching or surveyed)[0].dataset, parent)
     kept = parent.recipe.max_disparity if parent and parent.camera else 0
     recipe = ranges.with_disparity_range(recipe, _disparities(teaching, baseline_m, teacher), kept)
 
-    with_hints = bool(recipe.hint_weight or teacher or recipe.has_uncertainty)
     stores = [store_of(each, recipe, with_hints, screen, teacher) for each in surveyed]
     for store, each in zip(stores, surveyed, strict=True):
         check_as_a_whole(store, each, teacher)

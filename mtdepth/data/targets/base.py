@@ -43,10 +43,6 @@ class Derived(Protocol):
     def name(self) -> str:
         """Of its cache entry and its note."""
 
-    @property
-    def replaces(self) -> str | None:
-        """The target that training no longer needs."""
-
     def derive(
         self,
         arrays: Mapping[str, np.ndarray],

@@ -45,7 +45,6 @@ class Taught:
     depth: bool
     labels: bool
     name = "teacher"
-    replaces = None
 
     def derive(
         self,

@@ -33,10 +33,6 @@ class Things:
     mends: bool
     name = "things"
 
-    @property
-    def replaces(self) -> str | None:
-        return self.hints_name if self.mends else None
-
     def derive(
         self,
         arrays: Mapping[str, np.ndarray],
