@@ -1,15 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal
-READY := .venv/installed
+PYTEST := CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses=2 --dist=worksteal
+# yes where an NVIDIA driver lists a card. `make CUDA=yes` or `make CUDA=no` overrules it.
+CUDA := $(shell timeout -s KILL 15 nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo yes)
+READY := .venv/installed$(if $(filter yes,$(CUDA)),-cuda)
 
 .PHONY: install demo docs test test-slow
 
 install: $(READY)
 
-$(READY): setup.py constraints.txt
+.venv/installed: setup.py constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[all]"
+	touch $@
+
+# The two builds of ONNX Runtime write the same files, so the GPU's takes the other's place.
+.venv/installed-cuda: .venv/installed
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[cuda]"
+	$(BIN)/python -m pip uninstall --quiet --yes onnxruntime onnxruntime-gpu
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt "onnxruntime-gpu>=1.21,<1.27"
 	touch $@
 
 demo: $(READY)

@@ -57,7 +57,10 @@ EXTRAS = {
     ],
 }
 EXTRAS["all"] = sorted({package for extra in EXTRAS.values() for package in extra})
-EXTRAS["cuda"] = ["tensorflow[and-cuda]>=2.22,<2.23"]
+EXTRAS["cuda"] = [
+    "tensorflow[and-cuda]>=2.22,<2.23",
+    "nvidia-cudnn-cu12<9.11",  # 9.11 drops the V100 and older cards
+]
 
 COMMON = {
     "version": VERSION,

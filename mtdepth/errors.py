@@ -36,12 +36,14 @@ def naming_missing_packages(extra: str = "") -> Iterator[None]:
         package = (error.name or "").partition(".")[0]
         if package in ("", "mtdepth"):
             raise
-        raise UserError(f"This needs the package {package}. {_fix(package, extra)}") from error
+        raise UserError(
+            f"This needs the package {package}. {how_to_install(package, extra)}"
+        ) from error
 
 
-def _fix(package: str, extra: str) -> str:
+def how_to_install(package: str, extra: str) -> str:
     install = f'pip install ".[{extra}]"' if extra else "pip install ."
-    if not _is_installed(SMALL_INSTALL) or _is_installed("mtdepth"):
+    if not is_small_install():
         return f"In mtdepth's folder, run: {install}"
     if package in _ENGINES:
         return f'In mtdepth\'s folder, run: pip install "./runtime[{extra}]"'
@@ -51,7 +53,11 @@ def _fix(package: str, extra: str) -> str:
     )
 
 
-def _is_installed(distribution: str) -> bool:
+def is_small_install() -> bool:
+    return bool(installed_version(SMALL_INSTALL)) and not installed_version("mtdepth")
+
+
+def installed_version(distribution: str) -> str | None:
     from importlib import metadata
 
-    return any(metadata.distributions(name=distribution))
+    return next((found.version for found in metadata.distributions(name=distribution)), None)

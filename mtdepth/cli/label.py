@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import define_data, define_path, define_plugin, keywords
+from mtdepth.cli.parsing import define_data, define_device, define_path, define_plugin, keywords
 from mtdepth.labelling import DEFAULT_TEACHER
 
 
@@ -19,6 +19,7 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_bool("flip", False, "Average with the mirrored image's prediction.", flags)
     text = "Ignore pixels whose best class has a lower probability."
     absl_flags.DEFINE_float("min_confidence", 0, text, flag_values=flags)
+    define_device(flags)
     define_plugin(flags)
 
 

@@ -11,6 +11,7 @@ from typing import Any
 from absl import flags as absl_flags
 
 from mtdepth.cli import repeats
+from mtdepth.core.devices import DEVICES
 from mtdepth.errors import UserError
 from mtdepth.io.files import read_text
 
@@ -45,6 +46,16 @@ def define_plugin(flags: absl_flags.FlagValues) -> None:
     """`cli.main` runs these files before the command."""
     text = "Python files that register encoders and losses. See docs/extending.md."
     absl_flags.DEFINE_list("plugin", None, text, flags)
+
+
+def define_device(flags: absl_flags.FlagValues) -> None:
+    text = "auto uses the GPUs, and stops if there is one that cannot be used. See docs/gpu.md."
+    absl_flags.DEFINE_enum("device", "auto", DEVICES, text, flags)
+
+
+def define_xla(flags: absl_flags.FlagValues) -> None:
+    text = "Compile the step with XLA. Without it, training starts sooner and runs slower."
+    absl_flags.DEFINE_bool("xla", True, text, flags)
 
 
 def define_mounting(flags: absl_flags.FlagValues, height_text: str) -> None:

@@ -10,7 +10,15 @@ from typing import Any
 
 from absl import flags as absl_flags
 
-from mtdepth.cli.parsing import DATA_KINDS, define_list, define_path, define_plugin, keywords
+from mtdepth.cli.parsing import (
+    DATA_KINDS,
+    define_device,
+    define_list,
+    define_path,
+    define_plugin,
+    define_xla,
+    keywords,
+)
 from mtdepth.recipes import DEFAULT_RECIPE, RECIPES, settings
 from mtdepth.training.cluster import PRECISIONS
 
@@ -49,6 +57,8 @@ def define(flags: absl_flags.FlagValues) -> None:
     absl_flags.DEFINE_string("encoder_weights", None, text, flags)
     text = "Of the network's arithmetic. Default: auto, or the run's own when resuming."
     absl_flags.DEFINE_enum("precision", None, PRECISIONS, text, flags)
+    define_device(flags)
+    define_xla(flags)
     absl_flags.DEFINE_bool("skip_bad", None, "Leave bad samples out instead of refusing.", flags)
     text = "Time between checkpoints. By default 30 to 600, so that saving takes 1% of the time."
     absl_flags.DEFINE_float("checkpoint_seconds", None, text, 0, flag_values=flags)

@@ -61,6 +61,8 @@ def is_claimed() -> bool:
 
 def import_tensorflow() -> None:
     """Call this before importing any module that needs TensorFlow."""
+    # Otherwise the first process takes all of a card's memory, and leaves none for a second.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     if "tensorflow" not in sys.modules:
         unused = _OPTIONAL_TO_KERAS if _claimed else ()
         with naming_missing_packages(), quietly(), uncollected(), _hidden(unused):

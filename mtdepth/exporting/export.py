@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from mtdepth.core.devices import exact_float32
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.core.weights import read_weights
 from mtdepth.errors import UserError
@@ -71,7 +72,7 @@ def export(
 
     reference = Model(KerasBackend(card, weights, model))
     numbers = formats.Numbers(float16, frames.calibrating)
-    with atomic(path) as partial:
+    with atomic(path) as partial, exact_float32():
         try:
             run = formats.WRITERS[format](reference.network, card, partial, numbers)
             if int8:

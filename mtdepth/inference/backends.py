@@ -13,6 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mtdepth.core.card import ModelCard
+from mtdepth.core.onnx_engine import import_onnxruntime, open_session
 from mtdepth.core.runtime import import_tensorflow, quietly
 from mtdepth.core.weights import CARD_NAME, is_weights_file, read_weights
 from mtdepth.errors import UserError, import_extra
@@ -58,15 +59,12 @@ def open_backend(path: Path) -> Backend:
 
 
 def onnx_session(path: Path, gpu: bool = False) -> Any:
-    runtime = import_extra("onnxruntime", "onnx")
-    options = runtime.SessionOptions()
+    options = import_onnxruntime().SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, min(CORES, 16)
     # Between calls the cores decode and write, so its threads must not spin.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    wanted = ["CUDAExecutionProvider", "CPUExecutionProvider"] if gpu else ["CPUExecutionProvider"]
-    providers = [name for name in wanted if name in runtime.get_available_providers()]
     try:
-        return runtime.InferenceSession(path, options, providers)
+        return open_session(path, options, gpu)
     except Exception as error:  # its errors share no base class
         raise UserError(
             f"{path} is damaged, or not a model. Give a run folder, or what mtdepth export wrote."

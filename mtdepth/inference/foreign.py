@@ -9,11 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from mtdepth.core import devices, onnx_engine
 from mtdepth.core.weights import CARD_NAME
 from mtdepth.errors import UserError
 from mtdepth.images import IMAGENET_DEVIATION, IMAGENET_MEAN, to_network_size
-from mtdepth.inference.backends import onnx_session
+from mtdepth.inference.backends import FileBackend, onnx_session
 from mtdepth.inference.input_size import InputSize
+from mtdepth.inference.model import Model
 from mtdepth.io import hub
 from mtdepth.io.files import content_digest, read_json, value_digest
 
@@ -26,6 +28,7 @@ class ForeignModel:
 
     def __init__(self, name: str, file: Path, session: Any, assumed: Mapping[str, Any]) -> None:
         self.name, self.file, self._session = name, file, session
+        self.device = "GPU" if onnx_engine.is_on_gpu(session) else "CPU"
         self.folder = file.parent.parent if file.parent.name == "onnx" else file.parent
         paths = [self.folder / name for name in CONFIGS]
         self.config, stated = (read_json(path) if path.is_file() else {} for path in paths)
@@ -60,7 +63,15 @@ class ForeignModel:
         """Its first output, for resized uint8 [N, H, W, 3]."""
         pixels = (images * np.float32(self._scale) - self._mean) / self._deviation
         planes = np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
-        return self._session.run(None, {self._input.name: planes})[0]
+        try:
+            return self._session.run(None, {self._input.name: planes})[0]
+        except Exception as error:  # its errors share no base class
+            fix = "Check that its config files are its own."
+            if self.device == "GPU":
+                fix = "If the card is full or too old for ONNX Runtime, pass --device=cpu."
+            raise UserError(
+                f"{self.file} fails on the {self.device} ({error!s:.400}). {fix}"
+            ) from error
 
     def fingerprint(self) -> str:
         """Of its weights and settings, wherever they lie."""
@@ -71,7 +82,7 @@ class ForeignModel:
         return value_digest([weights, repr(self._size), *pixels])
 
 
-def find_teacher(name: str, assumed: Mapping[str, Any]) -> ForeignModel | Path:
+def find_teacher(name: str, assumed: Mapping[str, Any], gpu: bool) -> ForeignModel | Path:
     """What `--teacher` names: an ONNX model's file, folder or Hugging Face name, or else the path
     of an mtdepth model."""
     path = Path(name).expanduser()
@@ -84,14 +95,21 @@ def find_teacher(name: str, assumed: Mapping[str, Any]) -> ForeignModel | Path:
             )
         fix = "pass the folder with it and the repository's two config files as --teacher"
         *_, fetched = (hub.fetch(name, part, fix) for part in (*CONFIGS, "onnx/model.onnx"))
-        return ForeignModel(name, fetched, onnx_session(fetched, gpu=True), assumed)
+        return ForeignModel(name, fetched, onnx_session(fetched, gpu), assumed)
     for file in path, path / "model.onnx", path / "onnx/model.onnx":
         if file.is_file() and file.suffix.lower() == ".onnx":
-            session = onnx_session(file, gpu=True)
+            session = onnx_session(file, gpu)
             if CARD_NAME in session.get_modelmeta().custom_metadata_map:
                 return file
             return ForeignModel(str(path.resolve()), file, session, assumed)
     return path
+
+
+def device_of(model: Model) -> str:
+    """Where an mtdepth model computes."""
+    if isinstance(model.backend, FileBackend):
+        return "CPU, as every ONNX or LiteRT export does"
+    return devices.device_name()
 
 
 def _image_input(session: Any, file: Path) -> Any:

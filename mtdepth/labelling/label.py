@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mtdepth.core.classes import IGNORE, MODEL_LABELLED
+from mtdepth.core.devices import check_device
 from mtdepth.data.datasets import open_dataset
 from mtdepth.errors import UserError, first_few
 from mtdepth.images import read_image, resize_bilinear
@@ -38,18 +39,21 @@ def label(
     list_name: StrPath | None = None,
     flip: bool = False,
     min_confidence: float = 0.0,
+    device: str = "auto",
 ) -> int:
     """Label every image that has no current labels in `out`. Returns how many were written.
 
     `flip` averages with the mirrored image's probabilities. Pixels whose best class has a
-    probability under `min_confidence` are marked as ignored.
+    probability under `min_confidence` are marked as ignored. A GPU that the teacher cannot use
+    is an error, unless `device` is "cpu".
     """
+    check_device(device)
     if not 0 <= min_confidence < 1:
         raise UserError(f"--min_confidence is {min_confidence:g}. Give a probability below 1.")
     dataset = open_dataset(data, list_name, labelled=False, calibrated=False)
     dataset.refuse_faults()
     folder = LabelsFolder(out, dataset, list_name)
-    model = open_teacher(str(teacher))
+    model = open_teacher(str(teacher), device)
     if (flip or min_confidence) and not model.has_confidence:
         raise UserError(
             f"{teacher} gives labels without probabilities, which --flip and --min_confidence "

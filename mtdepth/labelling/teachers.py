@@ -9,10 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mtdepth.core import nvidia, onnx_engine
 from mtdepth.core.classes import CITYSCAPES_LABEL_IDS, ClassTable
+from mtdepth.core.devices import use_device
+from mtdepth.core.weights import is_weights_file
 from mtdepth.errors import UserError
 from mtdepth.images import to_network_size
-from mtdepth.inference.foreign import CONFIGS, ForeignModel, find_teacher
+from mtdepth.inference.foreign import CONFIGS, ForeignModel, device_of, find_teacher
 from mtdepth.inference.model import load
 from mtdepth.io.pixel_range import PixelRange
 
@@ -31,18 +34,26 @@ class Teacher:
     pixel_range: PixelRange | None = None  # of the 16-bit images that it learned from
 
 
-def open_teacher(name: str) -> Teacher:
+def open_teacher(name: str, device: str = "auto") -> Teacher:
     """An mtdepth model, an ONNX segmentation model's file or folder, or its Hugging Face name."""
-    found = find_teacher(name, {})
-    return _mtdepth_teacher(found) if isinstance(found, Path) else _transformers_teacher(found)
+    found = find_teacher(name, {}, gpu=device != "cpu")
+    if isinstance(found, Path):
+        return _mtdepth_teacher(found, device)
+    if device != "cpu" and found.device == "CPU":
+        nvidia.refuse_idle_card("ONNX Runtime", onnx_engine.why_no_gpu)
+    log.info("The teacher runs on the %s.", found.device)
+    return _transformers_teacher(found)
 
 
-def _mtdepth_teacher(path: Path) -> Teacher:
+def _mtdepth_teacher(path: Path, device: str) -> Teacher:
+    if path.is_dir() or is_weights_file(path):
+        use_device(device)
     model = load(path)
     if not model.classes:
         raise UserError(
             f"--teacher: {path} has no semantic task. Give a model trained with labels."
         )
+    log.info("The teacher runs on the %s.", device_of(model))
     one_hot = 30 * np.eye(len(model.classes), dtype=np.float32)
     # An ONNX or LiteRT export gives labels alone, which stand in for certain predictions.
     logits = getattr(model.backend, "logits", None)

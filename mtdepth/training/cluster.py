@@ -7,6 +7,7 @@ import json
 import os
 from typing import Any
 
+from mtdepth.core.devices import Gpu, are_nvidia, gpus
 from mtdepth.core.runtime import onednn_has
 from mtdepth.errors import UserError
 
@@ -45,27 +46,34 @@ def strategy() -> Any:
     import tensorflow as tf
 
     if worker_count() > 1:
-        return tf.distribute.MultiWorkerMirroredStrategy()
+        # Left to choose, it copies the gradients to the host and sends them by gRPC.
+        ways = tf.distribute.experimental.CommunicationImplementation
+        way = ways.NCCL if are_nvidia(gpus()) else ways.AUTO
+        options = tf.distribute.experimental.CommunicationOptions(implementation=way)
+        return tf.distribute.MultiWorkerMirroredStrategy(communication_options=options)
     devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
     if len(devices) > 1:
         return tf.distribute.MirroredStrategy(devices)
     return tf.distribute.get_strategy()
 
 
-def gpus() -> list[dict[str, Any]]:
+def input_strategy() -> Any:
+    """The one that copies batches to the devices ahead of their step, as the default does not."""
     import tensorflow as tf
 
-    return list(
-        map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
-    )
+    if strategy().num_replicas_in_sync == 1 and (cards := tf.config.list_logical_devices("GPU")):
+        return tf.distribute.OneDeviceStrategy(cards[0].name)
+    return strategy()
 
 
-def choose_precision(asked: str, devices: list[dict[str, Any]], encoder: str) -> str:
-    """bfloat16 on GPUs that have it (Ampere and later), and float16 on others. On a CPU, bfloat16
-    if it has the instructions, except for the paper's network."""
+def choose_precision(asked: str, devices: list[Gpu], encoder: str) -> str:
+    """bfloat16 on NVIDIA's GPUs since Ampere, float16 on Volta and Turing, and float32 on any
+    other. On a CPU, bfloat16 if it has the instructions, except for the paper's network."""
     if asked != "auto":
         return asked
     if not devices:
         return "bfloat16" if encoder != "paper" and onednn_has("avx512_bf16") else "float32"
     oldest = min(device.get("compute_capability", (0, 0)) for device in devices)
-    return "bfloat16" if oldest >= (8, 0) else "float16"
+    if oldest >= (8, 0):
+        return "bfloat16"
+    return "float16" if oldest >= (7, 0) else "float32"

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import logging
 from pathlib import Path
 
 import numpy as np
 
+from mtdepth.core import devices, onnx_engine
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.data.layouts.folder import CALIBRATION
 from mtdepth.data.samples import Dataset, Sample
@@ -14,25 +16,36 @@ from mtdepth.data.targets.teacher import Teacher
 from mtdepth.errors import UserError
 from mtdepth.geometry.camera import Camera
 from mtdepth.images import image_size, to_network_size
-from mtdepth.inference.foreign import ForeignModel, find_teacher
+from mtdepth.inference.foreign import ForeignModel, device_of, find_teacher
 from mtdepth.inference.model import load
 from mtdepth.inference.prediction import Arrays
 from mtdepth.io.parallel import thread_map
 from mtdepth.training import cluster
+
+log = logging.getLogger(__name__)
 
 # Depth Anything V2's, for a file that comes without its preprocessor_config.json.
 ASSUMED_PROCESSING = {"size": 518, "keep_aspect_ratio": True, "ensure_multiple_of": 14}
 
 
 def open_teacher(name: str) -> Teacher:
-    found = find_teacher(name, ASSUMED_PROCESSING)
-    return _own_teacher(found) if isinstance(found, Path) else _relative_teacher(found)
+    """It computes where the run does, if it can."""
+    import_tensorflow()
+    gpu = devices.are_nvidia(devices.gpus())
+    found = find_teacher(name, ASSUMED_PROCESSING, gpu)
+    if isinstance(found, Path):
+        return _own_teacher(found)
+    teacher = _relative_teacher(found)
+    log.info("The teacher runs on the %s.", found.device)
+    if gpu and found.device == "CPU":
+        log.warning("ONNX Runtime cannot use the GPU. %s", onnx_engine.why_no_gpu())
+    return teacher
 
 
 def _own_teacher(path: Path) -> Teacher:
-    import_tensorflow()
     cluster.strategy()  # it must exist before any network does
     model = load(path, unrectified=False)
+    log.info("The teacher runs on the %s.", device_of(model))
 
     def run(image: np.ndarray) -> Arrays:
         outputs = model.run(to_network_size(image, *model.size)[None])

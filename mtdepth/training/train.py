@@ -9,8 +9,8 @@ from typing import Any
 
 from mtdepth import plugins
 from mtdepth.core.card import ModelCard
+from mtdepth.core.devices import check_device, device_name, use_device
 from mtdepth.core.runs import RunFolder
-from mtdepth.core.runtime import import_tensorflow
 from mtdepth.core.weights import Weights, read_weights
 from mtdepth.errors import UserError
 from mtdepth.gate.outputs import Inputs, check_place
@@ -43,6 +43,8 @@ def train(
     teacher: StrPath | None = None,
     encoder_weights: StrPath | None = None,
     precision: str | None = None,
+    device: str = "auto",
+    xla: bool = True,
     skip_bad: bool | None = None,
     checkpoint_seconds: float | None = None,
     **changes: Any,
@@ -51,7 +53,10 @@ def train(
 
     The same call resumes an unfinished run. There, every argument defaults to the run's own. The
     arguments are the flags of `mtdepth train`; `list_name` is `--list`, and `data` may be a list.
+    `device` and `xla` belong to the machine, so a run does not keep them. TensorFlow fixes its
+    devices once in a process: after `device="cpu"`, later calls use the CPU too.
     """
+    check_device(device)
     if precision not in (None, *PRECISIONS):
         raise UserError(f"--precision must be one of {', '.join(PRECISIONS)}, not {precision!r}.")
     run, weights_choice = RunFolder(out), None if encoder_weights is None else str(encoder_weights)
@@ -77,9 +82,13 @@ def train(
             depth_chosen = "depth" in changes
         else:
             depth_chosen = isinstance(recipe, Recipe) or "depth" in changes
+        if inputs["teacher"]:  # it computes while the data is opened
+            use_device(device)
         opened = open_sources(inputs, _wanted_recipe(recipe, changes, stored), depth_chosen)
         for each in opened.sources:
             check_place(run.path, inputs=Inputs(dataset=each.dataset), may_be="run")
+        if not inputs["teacher"]:  # only now, so that a wrong path does not wait for TensorFlow
+            use_device(device)
         _check_names(opened.recipe)
         if stored:
             opened = opened._replace(recipe=_as_stored(opened.recipe, stored.recipe, run))
@@ -88,18 +97,17 @@ def train(
 
         about = run.about() if stored else None
         prepared = prepare(opened, bool(inputs["skip_bad"]), parent, about)
-        card = _card(prepared, parent)
+        card = card_of(prepared, parent)
         if stored:
             before = run.frames()["samples"]
             differences = provenance.data_differences(stored, card, before, prepared.digests())
             provenance.refuse_differences(differences, run.path)
-        _run(run, card, prepared, inputs, bool(stored), source, weights_choice)
+        _run(run, card, prepared, inputs, bool(stored), source, weights_choice, xla)
     return run.path
 
 
 def _check_names(recipe: Recipe) -> None:
     """An unknown encoder or loss fails now, and not once the data has been prepared."""
-    import_tensorflow()
     from mtdepth.losses.objective import check_extra_losses
     from mtdepth.models.encoders import find_encoder
 
@@ -115,7 +123,7 @@ def _as_stored(wanted: Recipe, stored: Recipe, run: RunFolder) -> Recipe:
     return wanted
 
 
-def _card(prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
+def card_of(prepared: TrainingData, parent: ModelCard | None) -> ModelCard:
     seen = set(parent.trained_on) if parent else set()
     if prepared.teacher and prepared.teacher.card:
         seen |= prepared.teacher.card.trained_on
@@ -147,12 +155,13 @@ def _run(
     resumes: bool,
     source: tuple[ModelCard, Weights] | None,
     encoder_weights: str | None,
+    xla: bool,
 ) -> None:
     from mtdepth.training import start
     from mtdepth.training.trainer import Trainer
 
     precision = inputs["precision"] or "auto"
-    trainer = Trainer(run, card, prepared, precision, inputs["checkpoint_seconds"])
+    trainer = Trainer(run, card, prepared, precision, inputs["checkpoint_seconds"], xla)
     if resumes:
         trainer.resume()
         origin = run.about()["encoder_weights"]
@@ -166,6 +175,7 @@ def _run(
             "encoder_weights": origin,
             "teacher": prepared.teacher and prepared.teacher.fingerprint,
             "precision": trainer.precision,
+            "device": device_name(),
             "replicas": trainer.strategy.num_replicas_in_sync,
             "holdout": prepared.holdout_names(),
             "skipped": prepared.skipped,

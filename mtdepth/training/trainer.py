@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from mtdepth.core import devices
 from mtdepth.core.card import ModelCard
 from mtdepth.core.runs import RunFolder
 from mtdepth.core.runtime import uncollected
 from mtdepth.data.batches import Batches
 from mtdepth.errors import UserError
-from mtdepth.layers.forms import Form
-from mtdepth.models.network import build_network
 from mtdepth.training import cluster, programs, schedule
+from mtdepth.training.assembly import build_step
 from mtdepth.training.checkpoints import Checkpoints
 from mtdepth.training.monitors import Health, stop_requests
 from mtdepth.training.preparation import TrainingData
 from mtdepth.training.reporting import Reporter
 from mtdepth.training.shipped import Shipped
-from mtdepth.training.step import TrainStep
 from mtdepth.training.timer import Timer
 from mtdepth.training.trust import fit_trust
 from mtdepth.training.validation import Validator
@@ -54,9 +53,10 @@ class Trainer:
         data: TrainingData,
         precision: str,
         checkpoint_seconds: float | None,
+        xla: bool = True,
     ) -> None:
         self.folder, self.card, self.data, self.recipe = run, card, data, card.recipe
-        self.strategy, gpus = cluster.strategy(), cluster.gpus()
+        self.strategy, gpus = cluster.strategy(), devices.gpus()
         self.precision = cluster.choose_precision(precision, gpus, self.recipe.encoder)
         replicas = self.strategy.num_replicas_in_sync
         if self.recipe.batch_size % replicas:
@@ -64,27 +64,18 @@ class Trainer:
                 f"--batch_size={self.recipe.batch_size} is the total over {replicas} devices. "
                 f"Choose a multiple of {replicas}, or hide some with CUDA_VISIBLE_DEVICES."
             )
-        with self.strategy.scope():
-            self.network = build_network(self.recipe, card.class_count, self.precision)
-            self.train_step = TrainStep(
-                self.network,
-                self.recipe,
-                xla=bool(gpus),
-                form=Form.PLAIN if gpus else Form.CPU_TRAINING,
-                classes=card.classes,
-                reference_baseline_m=card.reference_baseline_m,
-            )
+        self.train_step = build_step(card, self.precision, xla)
+        self.network = self.train_step.network
         self.checkpoints = Checkpoints(run, self.train_step.variables, checkpoint_seconds)
         self.shipped = Shipped(self.network, self.train_step.averages)
         self.validate = Validator(self.shipped, card, data)
         self.steps = self.recipe.total_steps(len(data.records))
         self.step = self.resumed_from = 0
         self.switch, self.health = schedule.CrossTaskSwitch(), Health()
-        device = gpus[0].get("device_name", "GPU") if gpus else "CPU (no GPU is visible)"
         log.info(
             f"{self.recipe.name}: {self.network.count_params():,} parameters at "
             f"{self.recipe.width}x{self.recipe.height}, {len(data.records):,} samples, "
-            f"{self.steps:,} steps, {self.precision}, on {replicas} x {device}."
+            f"{self.steps:,} steps, {self.precision}, on {replicas} x {devices.device_name()}."
         )
 
     @property
@@ -141,7 +132,7 @@ class Trainer:
         batches = Batches(
             data.pool, data.records, recipe.batch_size, recipe.seed, recipe.rearranges
         )
-        stream = batches.stream(self.step, self.steps, self.strategy)
+        stream = batches.stream(self.step, self.steps, cluster.input_strategy())
         # Workers must all stop at one step, so each reads the shared verdict of every step.
         reading = Timer(READ_EVERY_S if cluster.worker_count() == 1 else 0)
         self.checkpoints.timer.restart()
