@@ -25,6 +25,7 @@ nav:
   - index.md
   - Start:
       - installing.md
+      - gpu.md
       - tutorial.md
       - how-it-works.md
       - one-camera.md

@@ -252,6 +252,13 @@ def test_the_installing_page(reader, unseen):
     assert len(list(Path("results").glob("*.depth.png"))) == 4
 
 
+@pytest.mark.slow
+def test_the_gpu_page(reader):
+    reader.cli = lambda *words, cli=reader.cli: reader.names.update(output=cli(*words))
+    reader.follow("gpu", doctor=["--recipes=tiny"])
+    assert re.search(r"^tiny +2 x 320x96 .* GB .* (hours|days)$", reader.names["output"], re.M)
+
+
 def test_the_live_page(reader, run, video, monkeypatch):
     shutil.copytree(run, "runs/rig")
     Path("test_drive").symlink_to(video)

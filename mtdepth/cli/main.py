@@ -32,6 +32,7 @@ COMMANDS = {
     "report": "write a page that shows how wrong models are, and where",
     "predict": "write depth, labels, previews and point clouds for images and videos",
     "export": "write a SavedModel, or an ONNX, LiteRT or weights file",
+    "doctor": "check the install and the devices, and time a few training steps",
 }
 INTERRUPTED, PIPE_CLOSED = 130, 141
 
