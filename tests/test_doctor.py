@@ -13,7 +13,7 @@ from mtdepth.doctor.packages import Package
 from mtdepth.doctor.trial import Trial
 from mtdepth.errors import UserError
 from mtdepth.recipes import RECIPES
-from tests.support import ROOT
+from tests.support import ROOT, python
 from tests.test_devices import A100, MISMATCH, smi  # noqa: F401
 
 
@@ -93,6 +93,15 @@ def test_missing_broken_and_crashing_packages_are_named(tmp_path, monkeypatch):
     text, (absent, raising, crashing) = examine()
     assert "tqdm==" in text and "Optional: ai-edge-litert" in text
     assert "pip install ." in absent and "libGL" in raising and "132. Illegal" in crashing
+
+
+def test_the_command_starts_without_any_package_but_absl():
+    python(
+        "import sys; before = set(sys.modules)\n"
+        "import mtdepth.cli.main, mtdepth.cli.doctor\n"
+        "new = {name.partition('.')[0] for name in set(sys.modules) - before}\n"
+        "assert new - sys.stdlib_module_names <= {'mtdepth', 'absl', '__mp_main__'}, new"
+    )
 
 
 def test_a_check_that_hangs_is_given_up(monkeypatch):

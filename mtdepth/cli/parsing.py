@@ -54,7 +54,7 @@ def define_device(flags: absl_flags.FlagValues) -> None:
 
 
 def define_xla(flags: absl_flags.FlagValues) -> None:
-    text = "Compile the step with XLA. Without it, training starts sooner and runs slower."
+    text = "Compile the step with XLA. Turn it off if that fails on your card."
     absl_flags.DEFINE_bool("xla", True, text, flags)
 
 

@@ -82,7 +82,8 @@ class Examination:
             cards = nvidia.cards()
         except UserError as error:
             self._say(f"Cards: {error}")
-            if self._device != "cpu" and not nvidia.are_hidden():
+            wants_no_gpu = self._device == "cpu" or nvidia.are_hidden() or is_small_install()
+            if not wants_no_gpu:
                 self._faults.append(str(error))
             return
         for card in cards:
