@@ -15,7 +15,7 @@ Arrays = Mapping[str, np.ndarray]
 
 def packed(arrays: Arrays, earlier: Arrays) -> dict[str, np.ndarray]:
     """What to store of `arrays`: each under its name, or else in parts, as "NAME/PART"."""
-    stored = {}
+    stored: dict[str, np.ndarray] = {}
     for name, array in arrays.items():
         parts = None
         if name in earlier and _are_alike(array, earlier[name]):
