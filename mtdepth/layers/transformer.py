@@ -8,12 +8,13 @@ import keras
 import tensorflow as tf
 
 from mtdepth.layers.cpu_kernels import conv2d
-from mtdepth.layers.forms import fused_in_cpu_training
+from mtdepth.layers.forms import Form, current_form, fused_in_cpu_training
 from mtdepth.layers.resampling import resize_by_matrices
 
 PATCH_PX = 14
 TRAINED_GRID = 37  # DINOv2 learned its positions on 518 x 518 images
 HEAD_CHANNELS = 64
+MOST_KEPT_SCORES = 2**27  # of attention, in one block and batch: 0.5 GB in float32
 
 
 class Tokens(keras.layers.Layer):
@@ -120,3 +121,49 @@ class Attend(keras.layers.Layer):
 
     def compute_output_shape(self, shapes: list[tuple[Any, ...]]) -> tuple[Any, ...]:
         return shapes[0]
+
+
+@tf.custom_gradient
+def _weights_first(x: tf.Tensor, *weights: tf.Tensor) -> Any:
+    """Its arguments, as they are. On the way back, the gradient of `x` waits for the weights'.
+
+    XLA could otherwise leave those for last, and keep what they are made from for every block.
+    """
+
+    def gradients(of_x: tf.Tensor, *of_weights: tf.Tensor) -> Any:
+        total = tf.add_n([tf.reduce_sum(tf.cast(each, tf.float32)) for each in of_weights])
+        zero = tf.where(tf.math.is_nan(total), total, 0.0)  # a plain 0 * total is optimised away
+        return of_x + tf.cast(zero, of_x.dtype), *of_weights
+
+    return [x, *weights], gradients
+
+
+class Block(keras.layers.Layer):
+    """One block of the transformer, whose layers are the model `body`.
+
+    A gradient needs most of what a block computes, and its attention alone is [B, heads, N, N].
+    Where that is large, the plain form, in which a GPU trains, keeps only the block's input, and
+    computes the rest again on the way back. The results are the same.
+    """
+
+    def __init__(self, body: keras.Model, **options: Any) -> None:
+        super().__init__(**options)
+        self.body = body
+        self.built = True
+
+    def call(self, x: tf.Tensor, training: bool = False) -> tf.Tensor:
+        batch, count, channels = x.shape
+        scores = (batch or 1) * max(1, channels // HEAD_CHANNELS) * count**2
+        learns = training and self.trainable
+        if learns and scores > MOST_KEPT_SCORES and current_form() is Form.PLAIN:
+            weights = map(tf.convert_to_tensor, self.body.trainable_variables)
+            return tf.recompute_grad(self._with_weights)(*_weights_first(x, *weights))
+        return self.body(x)
+
+    def _with_weights(self, x: tf.Tensor, *weights: tf.Tensor) -> tf.Tensor:
+        """The weights are arguments, so that their gradients need no variable of a replica."""
+        with keras.StatelessScope(list(zip(self.body.trainable_variables, weights, strict=True))):
+            return self.body(x)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return shape

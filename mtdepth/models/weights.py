@@ -10,6 +10,7 @@ from typing import NamedTuple
 import keras
 import numpy as np
 
+from mtdepth.layers.transformer import Block
 from mtdepth.models.heads import Head
 
 
@@ -62,6 +63,9 @@ def load_matching(model: keras.Model, values: Mapping[str, np.ndarray]) -> list[
 def _walk(model: keras.Model) -> Iterator[tuple[str, keras.Variable, keras.Layer]]:
     layers = [layer for layer in model.layers if layer.weights]
     for name, layer in zip(_distinct(list(map(_stable_name, layers))), layers, strict=True):
+        if isinstance(layer, Block):  # its layers have their full names
+            yield from _walk(layer.body)
+            continue
         if isinstance(layer, keras.Model):
             for inner_name, variable, inner_layer in _walk(layer):
                 yield f"{name}/{inner_name}", variable, inner_layer

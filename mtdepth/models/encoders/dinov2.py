@@ -10,7 +10,7 @@ from keras import KerasTensor, layers
 
 from mtdepth.layers.convolution import Conv
 from mtdepth.layers.resampling import Resize
-from mtdepth.layers.transformer import HEAD_CHANNELS, Attend, Gelu, LayerNorm, Linear, Tokens
+from mtdepth.layers.transformer import HEAD_CHANNELS, Attend, Block, Gelu, LayerNorm, Linear, Tokens
 from mtdepth.models.decoders.light import conv_norm
 from mtdepth.models.encoders.resnet import standardise
 from mtdepth.recipes import Recipe
@@ -38,19 +38,21 @@ def encode(image: KerasTensor, recipe: Recipe) -> list[KerasTensor]:
     return taps
 
 
-def _block(x: KerasTensor, name: str, trainable: bool) -> KerasTensor:
+def _block(tokens: KerasTensor, name: str, trainable: bool) -> KerasTensor:
     def linear(x: KerasTensor, units: int, part: str, scaled: bool = False) -> KerasTensor:
         return Linear(units, scaled, name=f"{name}.{part}", trainable=trainable)(x)
 
     def norm(x: KerasTensor, part: str) -> KerasTensor:
         return LayerNorm(name=f"{name}.{part}", trainable=trainable)(x)
 
-    channels = x.shape[2]
+    channels = tokens.shape[2]
+    x = start = keras.Input(tokens.shape[1:], dtype=tokens.dtype)
     y = norm(x, "norm1")
     parts = [linear(y, channels, f"attention.attention.{p}") for p in ("query", "key", "value")]
     x = x + linear(Attend()(parts), channels, "attention.output.dense", scaled=True)
     y = linear(norm(x, "norm2"), 4 * channels, "mlp.fc1")
-    return x + linear(Gelu()(y), channels, "mlp.fc2", scaled=True)
+    x = x + linear(Gelu()(y), channels, "mlp.fc2", scaled=True)
+    return Block(keras.Model(start, x), name=name, trainable=trainable)(tokens)
 
 
 def to_pyramid(
