@@ -5,6 +5,7 @@ replay_run.py times the programs there, and compares their losses with this mach
 from __future__ import annotations
 
 import json
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -24,21 +25,28 @@ from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.data.targets.things import Things
 from mtdepth.demo import street
+from mtdepth.errors import UserError
 from mtdepth.io.files import atomic, require_new
-from mtdepth.recipes import Recipe, get_recipe
+from mtdepth.recipes import Recipe, get_recipe, settings
 
 SIZES = {"paper": (256, 512), "fast": (192, 640), "best": (192, 640)}
+FLAG_FILES = Path(__file__).parents[1]
 STORED_VALUES = 4096  # a larger variable is drawn again from its seed, to keep the files small
 CONTROLS = {"rate": 1e-4, "averaging_rate": 1.0, "cross_task_on": 1.0}
 
 
 def define(flags: absl_flags.FlagValues) -> None:
     define_path(flags, "out", "A new folder for the programs.", required=True)
-    absl_flags.DEFINE_list("recipes", ",".join(SIZES), "Which recipes to write.", flags)
+    absl_flags.DEFINE_list(
+        "recipes", ",".join(SIZES), "Which to write: these, or best_eigen or fast_eigen.", flags
+    )
     absl_flags.DEFINE_enum(
         "precision", "bfloat16", ["float32", "bfloat16", "float16"], "Of the programs.", flags
     )
     absl_flags.DEFINE_bool("trial", False, "Small batches, to try the commands on a CPU.", flags)
+    absl_flags.DEFINE_bool(
+        "memory_only", False, "Take no step, here or there: only compile, to see the memory.", flags
+    )
 
 
 def main(flags: absl_flags.FlagValues) -> None:
@@ -48,26 +56,38 @@ def main(flags: absl_flags.FlagValues) -> None:
     with atomic(flags.out) as folder:
         folder.mkdir()
         for recipe in recipes:
-            write_program(recipe, flags.precision, folder / f"{recipe.name}.npz")
+            steps = 0 if flags.memory_only else CHECKED_STEPS
+            write_program(recipe, flags.precision, steps, folder / f"{recipe.name}.npz")
+    size = sum(path.stat().st_size for path in Path(flags.out).iterdir())
+    print(f"Wrote {size / 2**20:.1f} MiB.")
     print(f"Next, on the GPU host: python experiments/benchmarks/replay_run.py {flags.out}")
 
 
 def _sized(name: str, trial: bool) -> Recipe:
-    recipe = get_recipe(name)
+    if name in SIZES:
+        recipe = get_recipe(name, height=SIZES[name][0], width=SIZES[name][1])
+    else:
+        recipe = _of_flag_file(name)
     if not recipe.max_disparity:  # what train finds on KITTI
         recipe = recipe.replace(max_disparity=0.3, start_disparity=0.03)
-    if trial:
-        return recipe.replace(height=64, width=128, batch_size=2)
-    return recipe.replace(height=SIZES[name][0], width=SIZES[name][1])
+    return recipe.replace(height=64, width=128, batch_size=2) if trial else recipe
 
 
-def write_program(recipe: Recipe, precision: str, path: Path) -> None:
+def _of_flag_file(name: str) -> Recipe:
+    if name not in ("best_eigen", "fast_eigen"):
+        raise UserError(f"--recipes has {name!r}. See --help for the choices.")
+    given = dict(re.findall(r"^--(\w+)=(.*)", (FLAG_FILES / f"{name}.flags").read_text(), re.M))
+    changes = {key: int(x) if x.isdigit() else x for key, x in given.items() if key in settings()}
+    return get_recipe(given["recipe"], **changes).replace(name=name)
+
+
+def write_program(recipe: Recipe, precision: str, checked_steps: int, path: Path) -> None:
     """The step's StableHLO, a batch, the first weights, and the CPU's float32 losses from them."""
     import tensorflow as tf
 
     controls = {name: np.float32(value) for name, value in CONTROLS.items()}
-    arguments = tf.nest.map_structure(tf.constant, (_batch(recipe), controls))
-    step = _step(recipe, precision, xla=True)
+    arguments = tf.nest.map_structure(tf.constant, (street_batch(recipe), controls))
+    step = step_of(recipe, precision, xla=True)
     module = step.function.experimental_get_compiler_ir(*arguments)(stage="stablehlo")
     traced = step.function.get_concrete_function(*arguments)
 
@@ -76,7 +96,7 @@ def write_program(recipe: Recipe, precision: str, path: Path) -> None:
     arrays = {f"input{number}": tensor.numpy() for number, tensor in enumerate(inputs)}
     names = {id(variable.handle): name for name, variable in step.variables.items()}
     captured = [names[id(x)] for x in traced.captured_inputs if x.dtype == tf.resource]
-    on_cpu = _step(recipe, "float32", xla=False)
+    on_cpu = step_of(recipe, "float32", xla=False)
     variables: list[dict[str, Any] | None] = []
     for number, name in enumerate(captured):
         value = step.variables[name].numpy()
@@ -96,13 +116,13 @@ def write_program(recipe: Recipe, precision: str, path: Path) -> None:
         "inputs": len(inputs),
         "variables": variables,
         "outputs": sorted(traced.structured_outputs),
-        "cpu_losses": [float(on_cpu(*arguments)["loss"]) for _ in range(CHECKED_STEPS)],
+        "cpu_losses": [float(on_cpu(*arguments)["loss"]) for _ in range(checked_steps)],
     }
     arrays["module"] = np.frombuffer(module.encode(), np.uint8)
     np.savez_compressed(path, about=json.dumps(about), **arrays)
 
 
-def _step(recipe: Recipe, precision: str, xla: bool) -> Any:
+def step_of(recipe: Recipe, precision: str, xla: bool) -> Any:
     from mtdepth.layers.forms import Form
     from mtdepth.models.network import build_network
     from mtdepth.training.step import TrainStep
@@ -115,7 +135,7 @@ def _step(recipe: Recipe, precision: str, xla: bool) -> Any:
     )
 
 
-def _batch(recipe: Recipe) -> dict[str, np.ndarray]:
+def street_batch(recipe: Recipe) -> dict[str, np.ndarray]:
     """Synthetic streets, through the ordinary input pipeline."""
     from mtdepth.data.batches import Batches
 

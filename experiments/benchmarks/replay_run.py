@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import re
 import statistics
@@ -80,22 +81,28 @@ class Replay:
 
 
 def peer_milliseconds(mode: str, shape: list[int]) -> float:
+    """NaN if it fails, as torch.compile does without a compiler, so that the other rows stand."""
     script = Path(__file__).with_name("torch_baseline.py")
     command = [sys.executable, str(script), "--mode", mode, "--shape", *map(str, shape)]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    return float(re.findall(r"([\d.]+) ms a step", output)[0])
+    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=False).stdout
+    found = re.search(r"([\d.]+) ms a step", output)
+    return float(found[1]) if found else math.nan
 
 
 def report(path: Path, peer_modes: list[str]) -> bool:
     """Print one program's rows. Returns whether its losses are the CPU's."""
     replay = Replay(path)
     name, shape, precision = (replay.about[key] for key in ("recipe", "shape", "precision"))
+    title = f"`{name}`, batch {shape[0]}, {shape[1]}x{shape[2]}, {precision}"
+    if not replay.about["cpu_losses"]:  # prepared with --memory_only
+        print(f"| {title} | | | {replay.memory_gb():.2f} GB | | |", flush=True)
+        return True
     losses = np.array([float(replay.step()) for _ in range(CHECKED_STEPS)])
-    difference = abs(losses / replay.about["cpu_losses"] - 1).max()
+    differences = abs(losses / replay.about["cpu_losses"] - 1)
     own_ms = replay.milliseconds()
     print(
-        f"| `{name}`, batch {shape[0]}, {shape[1]}x{shape[2]}, {precision} | {own_ms:.2f} ms | "
-        f"{1e3 * shape[0] / own_ms:.0f} | {replay.memory_gb():.2f} GB | {difference:.3%} | |",
+        f"| {title} | {own_ms:.2f} ms | {1e3 * shape[0] / own_ms:.0f} | "
+        f"{replay.memory_gb():.2f} GB | {differences[0]:.3%}, {differences.max():.3%} | |",
         flush=True,
     )
     if name == "paper":
@@ -106,7 +113,7 @@ def report(path: Path, peer_modes: list[str]) -> bool:
                 f"{1e3 * shape[0] / peer_ms:.0f} | | | {peer_ms / own_ms:.2f}x |",
                 flush=True,
             )
-    return bool(difference <= LOSS_TOLERANCE)
+    return bool(differences.max() <= LOSS_TOLERANCE)
 
 
 def main() -> None:
@@ -119,6 +126,9 @@ def main() -> None:
         sys.exit(f"error: {options.folder} holds no programs. Write them with replay_prepare.")
 
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the peer needs memory too
+    # On a CPU, order the operations for the least memory, and not to run many at once.
+    in_order = "--xla_cpu_enable_concurrency_optimized_scheduler=false"
+    os.environ["XLA_FLAGS"] = f"{in_order} {os.environ.get('XLA_FLAGS', '')}"
     import jax
     import torch
 
@@ -126,7 +136,8 @@ def main() -> None:
     if (device.platform == "gpu") != torch.cuda.is_available():
         sys.exit("error: Only one of JAX and PyTorch sees a GPU. Install both with CUDA.")
     print(f"XLA replay on {device.device_kind}; jax {jax.__version__}, torch {torch.__version__}\n")
-    print("| Step | Time | Pairs a second | Memory | Losses off the CPU's by | Ratio |")
+    losses = f"Loss off the CPU's: first step, worst of {CHECKED_STEPS}"
+    print(f"| Step | Time | Pairs a second | Memory | {losses} | Ratio |")
     print("|---|---|---|---|---|---|")
     differing = [path.stem for path in paths if not report(path, options.peers)]
     if differing:
