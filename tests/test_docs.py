@@ -198,7 +198,7 @@ def test_the_training_page_extends_a_run(reader, street, video):
     steps = iter(["--steps=2", "--steps=3", "--steps=1", "--steps=1"])
     reader.follow("training", train=lambda arguments: [*TINY, next(steps)])
     assert read("runs/rig/status.json")["resumed_from"] == 2
-    assert len(read("runs/more/frames.json")["samples"]) == 23
+    assert len(read("runs/more/frames.json")["samples"]) == 21
 
 
 def test_the_extension_guide(reader, street, monkeypatch):

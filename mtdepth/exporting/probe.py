@@ -43,8 +43,9 @@ def difference_on_probes(
 def _probes(network: keras.Model, card: ModelCard) -> np.ndarray:
     """Two smooth random pictures, at the size of the frames that the export is for."""
     width, height = frame_size(card)
-    coarse = np.random.default_rng(0).integers(0, 256, (2, 12, 24, 3), np.uint8)
-    pictures = _familiar(coarse[0], network), coarse[1]
+    detail = np.random.default_rng(0).integers(0, 128, (2, 12, 24, 3), np.uint8)
+    detail[0, :6] += 128  # a bright top, or a small network would take it for noise
+    pictures = _familiar(detail[0], network), 2 * detail[1]
     return np.stack([resize_bilinear(picture, height, width) for picture in pictures])
 
 

@@ -19,6 +19,7 @@ class Backend:
 
     def __init__(self, card, uncertainty):
         self.card, self.uncertainty = card, uncertainty
+        self.size = card.recipe.height, card.recipe.width
 
     def __call__(self, images):
         maps = {"disparity": self.card.camera.depth_m(10), "uncertainty": self.uncertainty}

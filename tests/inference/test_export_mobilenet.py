@@ -4,12 +4,12 @@ import pytest
 import mtdepth
 from mtdepth.core.card import ModelCard
 from mtdepth.core.runs import RunFolder
-from mtdepth.demo.street import CLASSES
+from mtdepth.demo.street import CLASSES, Street
 from mtdepth.models.network import build_network
 from mtdepth.models.weights import named_weights
 from tests.support import CAMERA, tiny
 
-IMAGES = np.random.default_rng(0).integers(0, 256, (2, 96, 288, 3), np.uint8)
+IMAGES = np.stack([Street.random(seed).render(CAMERA)[0] for seed in range(2)])
 
 
 @pytest.fixture(scope="module")
