@@ -11,6 +11,7 @@ from mtdepth.demo.street import write_street
 from tests import layouts
 from tests.support import CAMERA, TINY
 
+os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")  # the tests are the same beside a GPU
 # Tiny networks spend their time compiling, not running.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Importing OpenVINO would otherwise report to its makers.

@@ -29,7 +29,9 @@ def needed_by(distribution, extra=""):
     found = {}
     for requirement in map(Requirement, distribution.requires or ()):
         if not requirement.marker or requirement.marker.evaluate({"extra": extra}):
-            needed = metadata.distribution(requirement.name)
+            # Beside a GPU, `make` puts onnxruntime-gpu in the place of onnxruntime.
+            builds = (metadata.distributions(name=requirement.name + end) for end in ("", "-gpu"))
+            needed = next(build for some in builds for build in some)
             found |= {needed.name: needed, **needed_by(needed)}
     return found
 

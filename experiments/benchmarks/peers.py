@@ -16,6 +16,7 @@ import mtdepth
 from experiments.benchmarks import lidar_peer
 from experiments.benchmarks.workspace import FRAME_SIZE, Workspace, command, copies, median_s
 from mtdepth.cli.main import COMMANDS
+from mtdepth.core.devices import gpus
 from mtdepth.core.runtime import import_tensorflow
 from mtdepth.data.layouts import kitti
 from mtdepth.data.pool import Pool
@@ -23,7 +24,6 @@ from mtdepth.data.store import Store
 from mtdepth.data.targets import targets_for
 from mtdepth.images import to_network_size
 from mtdepth.io.parallel import CORES
-from mtdepth.training import cluster
 
 ROUNDS = 2  # ours and the peer take turns, so that a busy moment does not decide the ratio
 
@@ -35,7 +35,7 @@ def _versus(what: str, ours: float, peer: float, unit: str) -> str:
 def step(space: Workspace) -> Iterator[str]:
     """The paper's step through `mtdepth train`: the median of its logged rates, less the first."""
     import_tensorflow()
-    gpu = bool(cluster.gpus())
+    gpu = bool(gpus())
     batch, steps, modes = (8, 3000, ("eager", "amp", "compiled")) if gpu else (2, 14, ("eager",))
     rates, waits, peers = [], [], {mode: list[float]() for mode in modes}
     for _ in range(ROUNDS):
