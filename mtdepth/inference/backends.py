@@ -61,7 +61,8 @@ def open_backend(path: Path) -> Backend:
 def onnx_session(path: Path, gpu: bool = False) -> Any:
     options = import_onnxruntime().SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, min(CORES, 16)
-    # Between calls the cores decode and write, so its threads must not spin.
+    # The cores also decode and write, so its threads spin only briefly, and not between calls.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "50")
     options.add_session_config_entry("session.force_spinning_stop", "1")
     try:
         return open_session(path, options, gpu)
