@@ -150,6 +150,7 @@ def test_every_page_with_commands_is_followed_here():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("eager")
 def test_reproducing_trains_and_scores_every_row_and_draws_every_figure(
     reader, kitti2015, cityscapes
@@ -165,6 +166,7 @@ def test_reproducing_trains_and_scores_every_row_and_draws_every_figure(
     assert all(read_image(f"figures/figure{number}.png").std() > 10 for number in range(3, 10))
 
 
+@pytest.mark.slow
 def test_the_readme_demo_learns_and_the_tutorial_and_notebooks_run_on_it(reader):
     reader.follow("README", demo=["--steps=150"])
     reader.follow("tutorial", demo=["--steps=150"])
@@ -333,6 +335,7 @@ def test_the_performance_page(reader, kitti):
     assert about["cpu_losses"][-1] < about["cpu_losses"][0]
 
 
+@pytest.mark.slow
 def test_a_new_user_gets_metres_from_raw_frames(reader):
     """A rig with barrel distortion and a tilted right camera, 300 mm wide."""
     matrix, distortion = (

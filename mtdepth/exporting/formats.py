@@ -142,7 +142,13 @@ def write_litert(network: keras.Model, card: ModelCard, path: Path, numbers: Num
 def write_weights(network: keras.Model, card: ModelCard, path: Path, numbers: Numbers) -> Runner:
     write_weights_file(path, card, {name: x.numpy() for name, x in named_weights(network).items()})
     model = Model(KerasBackend(*read_weights(path), path))
-    return lambda images: dict(model.predict(images, unrectified=bool(card.unrectified)).maps)
+
+    def run(images: np.ndarray) -> Arrays:
+        result = model.predict(images, unrectified=bool(card.unrectified))
+        as_in_a_graph = {"depth_m": np.zeros(result.image.shape[:3])} if result.withheld else {}
+        return {**result.maps, **as_in_a_graph}
+
+    return run
 
 
 WRITERS = {

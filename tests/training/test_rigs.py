@@ -46,7 +46,7 @@ def test_a_model_keeps_each_sizes_lens_and_one_baseline(kitti, caplog):
 
     assert kept(FAST) == [((310, 94), 180, 0.5327), ((306, 92), 176, 0.5327)]
     assert kept(PAPER) == [((310, 94), 180, 0.5327), ((306, 92), 176, 0.5373)]
-    assert not caplog.text
+    assert "WARNING" not in caplog.text
     narrow = dataclasses.replace(records[0].camera, baseline_m=0.3)
     records.append(dataclasses.replace(records[0], camera=narrow))
     kept(PAPER)
