@@ -37,7 +37,6 @@ def serving_function(network: keras.Model, card: ModelCard, form: Form) -> Any:
         if card.unrectified and card.camera and card.camera.raw:
             fits_raw = _fits(size, card.camera.raw.size, card.same_camera)
             pixels, size = _rectify(pixels, card.camera), tf.constant(card.camera.size[::-1])
-        below = 0
         if card.uncut_size:
             rows = card.kept_rows(*card.input_size) if card.input_size else _kept_rows(size, card)
             below, size = size[0] - rows, tf.stack([rows, size[1]])

@@ -25,8 +25,11 @@ def for_frames(
 
 def frame_size(card: ModelCard) -> tuple[int, int]:
     """The (width, height) of the frames that it is meant for."""
-    if card.input_size:
-        return card.input_size
+    return card.input_size or _own_size(card)
+
+
+def _own_size(card: ModelCard) -> tuple[int, int]:
+    """That of the training camera's frames, of the kind that the export takes."""
     if not card.camera:  # any size will do, and an odd one tests more
         return card.recipe.width + 7, card.recipe.height + 5
     if card.unrectified and card.camera.raw:
@@ -56,14 +59,13 @@ def _checked_size(given: str | tuple[int, int] | None, card: ModelCard) -> tuple
     check_pixels(width, height, "--input_size")
     if not card.camera:
         return width, height
+    own = _own_size(card)
     if card.unrectified and card.camera.raw:
-        own = card.camera.raw.size
         is_own, is_resize = own == (width, height), same_aspect(own, (width, height))
     else:
-        own, rows = card.uncut_size or card.camera.size, card.kept_rows(width, height)
-        is_own, is_resize = (
-            bool(card.camera_for(width, rows, resized)) for resized in (False, True)
-        )
+        rows = card.kept_rows(width, height)
+        is_own = card.camera_for(width, rows, may_be_resized=False) is not None
+        is_resize = card.camera_for(width, rows) is not None
     if is_own or (is_resize and card.same_camera):
         return width, height
     fix = "Add --same_camera if they are its frames, resized." if is_resize else "Keep that shape."

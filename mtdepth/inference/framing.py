@@ -36,7 +36,7 @@ class Framer:
         self.check_mounting(viewpoint)
         height, width = image.shape[:2]
         may_be_resized = viewpoint.same_camera or self._card.same_camera
-        if self._is_raw((width, height), viewpoint):
+        if self._is_raw((width, height), viewpoint, may_be_resized):
             return self._raw_job(image, viewpoint, may_be_resized)
         rows, camera, note = height, None, ""
         if viewpoint.focal_px is None:
@@ -168,7 +168,7 @@ class Framer:
         assert self._camera and self._camera.raw
         return self._camera.raw.source_pixels(self._camera)
 
-    def _is_raw(self, size: tuple[int, int], viewpoint: Viewpoint) -> bool:
+    def _is_raw(self, size: tuple[int, int], viewpoint: Viewpoint, may_be_resized: bool) -> bool:
         stated = self._unrectified if viewpoint.unrectified is None else viewpoint.unrectified
         has_focal = viewpoint.focal_px is not None
         self.check_kind(stated)
@@ -180,7 +180,7 @@ class Framer:
             return bool(stated)
         kinds = self._camera.size, self._camera.raw.size
         fits = [size == kind for kind in kinds]
-        if not any(fits) and (viewpoint.same_camera or self._card.same_camera):
+        if not any(fits) and may_be_resized:
             fits = [same_aspect(kind, size) for kind in kinds]
         if all(fits):
             raise UserError(
